@@ -13,18 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import (
-    changes,
-    following,
-    growth,
-    memory,
-    overhead,
-    python,
-    steady,
-    switching,
-    waiting,
-    wall_database,
-)
+from benchmarks import changes, growth, waiting
+from benchmarks.costs import following, memory, overhead, python, steady, switching, wall_database
 from benchmarks.figures import HEADER, Line
 from benchmarks.lab import Lab
 from profremote import __version__

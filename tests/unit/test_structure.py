@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+from collections import Counter
 
 import grimp
 import pytest
@@ -24,10 +25,35 @@ def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
-def test_each_folder_says_what_it_is_for_and_is_small():
+def test_each_folder_says_what_it_is_for():
     for folder in FOLDERS:
         assert (folder / "__init__.py").read_text().startswith('"""'), folder
-        assert len(list(folder.glob("[a-z]*.py"))) <= 15, folder
+
+
+def test_no_folder_holds_more_than_15_modules():
+    modules = Counter(
+        path.parent
+        for top in ("profremote", "plugins", "benchmarks", "scripts", "tests")
+        for path in (REPOSITORY / top).rglob("[a-z]*")
+        if path.suffix in (".py", ".js")
+    )
+    assert {folder: count for folder, count in modules.items() if count > 15} == {}
+
+
+def test_the_viewers_folders_import_one_way():
+    layers = ["data", "analysis", "widgets", "ui", "views", "page", "main.js"]
+    assets = REPOSITORY / "profremote/report/assets"
+
+    def layer(path):
+        return layers.index(path.resolve().relative_to(assets).parts[0])
+
+    imports = [
+        (path, path.parent / name)
+        for path in assets.rglob("*.js")
+        for name in re.findall(r'^(?:import |\} ).*from "(.+)";$', path.read_text(), re.MULTILINE)
+    ]
+    assert imports
+    assert [(user, used) for user, used in imports if layer(used) > layer(user)] == []
 
 
 @pytest.mark.parametrize("name", sorted(SPECS.keys() - {"workload_args"}))

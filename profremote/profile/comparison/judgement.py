@@ -1,6 +1,6 @@
 """Whether a share changed, or chance moved it. Every comparison in profremote asks here.
 
-The page asks about slices that no one foresaw, so assets/data/judgement.js repeats `p_value`.
+The page asks about slices that no one foresaw, so analysis/judgement.js repeats `p_value`.
 """
 
 from __future__ import annotations

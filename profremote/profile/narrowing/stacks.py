@@ -1,4 +1,4 @@
-"""Changes the frames of stacks, as the viewer's data/shape.js does."""
+"""Changes the frames of stacks, as the viewer's analysis/shape.js does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The verdict on some of a profile's hosts or processes. data/verdict.js does the same.
+"""The verdict on some of a profile's hosts or processes. analysis/verdict.js does the same.
 
 Unnamed code and cut stacks are judged for each process. All else is about a whole recording.
 """

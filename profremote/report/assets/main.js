@@ -1,9 +1,9 @@
 import { decodePayload } from "./data/payload.js";
 import { Profile } from "./data/profile.js";
+import { showPage } from "./page/page.js";
 import { App } from "./ui/app.js";
-import { emptyState } from "./ui/controls.js";
-import { fillPage } from "./ui/dom.js";
-import { showPage } from "./ui/page.js";
+import { emptyState } from "./widgets/controls.js";
+import { fillPage } from "./widgets/dom.js";
 
 async function start() {
   const payload = await decodePayload(document.getElementById("payload")?.textContent ?? "");

@@ -2,8 +2,8 @@
 
 /** @import { Fn, Profile } from "../data/profile.js" */
 /** @import { State } from "./state.js" */
-import { Analysis } from "../data/analysis.js";
-import { formatter } from "./format.js";
+import { Analysis } from "../analysis/analysis.js";
+import { formatter } from "../widgets/format.js";
 import { tellParent } from "./place.js";
 import { DEFAULTS, parseState, stateFragment } from "./state.js";
 

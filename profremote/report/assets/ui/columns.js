@@ -1,11 +1,11 @@
 /** The columns that tables have in common. */
 
-/** @import { Contrast, Weigh } from "../data/contrast.js" */
+/** @import { Contrast, Weigh } from "../analysis/contrast.js" */
 /** @import { Fn } from "../data/profile.js" */
 /** @import { App } from "./app.js" */
-/** @import { Column } from "./table.js" */
-import { h } from "./dom.js";
-import { integer, percent, points, share, signed } from "./format.js";
+/** @import { Column } from "../widgets/table.js" */
+import { h } from "../widgets/dom.js";
+import { integer, percent, points, share, signed } from "../widgets/format.js";
 import { menuButton, nameWithCaller } from "./subjects.js";
 
 const NOTHING = "·";

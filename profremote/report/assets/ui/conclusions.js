@@ -2,9 +2,9 @@
 
 /** @import { Conclusion, FunctionChange } from "../data/payload.js" */
 /** @import { App, Part } from "./app.js" */
-import { button } from "./controls.js";
-import { fill, h } from "./dom.js";
-import { percent } from "./format.js";
+import { button } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
+import { percent } from "../widgets/format.js";
 import { withCode } from "./verdict.js";
 
 const MOST_SHOWN = 10;

@@ -2,11 +2,11 @@
 
 /** @import { Fn } from "../data/profile.js" */
 /** @import { App } from "./app.js" */
-import { Analysis } from "../data/analysis.js";
-import { countedCalls } from "../data/code.js";
-import { button, emptyState } from "./controls.js";
+import { Analysis } from "../analysis/analysis.js";
+import { countedCalls } from "../analysis/code.js";
+import { button, emptyState } from "../widgets/controls.js";
+import { metricCaption, rangeCaption } from "../widgets/format.js";
 import { idleSetAside } from "./filters.js";
-import { metricCaption, rangeCaption } from "./format.js";
 import { NO_FILTERS, isFiltered } from "./state.js";
 
 /** Whether the page would have samples after a change. @param {App} app @param {Partial<App["state"]>} change */

@@ -2,11 +2,11 @@
 
 /** @import { Facet } from "../data/profile.js" */
 /** @import { App, Part } from "./app.js" */
-import { Measure } from "../data/measure.js";
-import { TIMES } from "../data/parts.js";
-import { allowedLabels, parseRange } from "../data/selection.js";
-import { button, icon, iconButton, segmented, toggle } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { Measure } from "../analysis/measure.js";
+import { TIMES } from "../analysis/parts.js";
+import { allowedLabels, parseRange } from "../analysis/selection.js";
+import { button, icon, iconButton, segmented, toggle } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
 import {
   estimateMark,
   integer,
@@ -15,8 +15,8 @@ import {
   percent,
   plural,
   rangeCaption,
-} from "./format.js";
-import { openPanel } from "./popups.js";
+} from "../widgets/format.js";
+import { openPanel } from "../widgets/popups.js";
 import { NO_FILTERS, isFiltered } from "./state.js";
 
 const LISTED_VALUES = 200;

@@ -1,8 +1,8 @@
 /** The page among others: its links to them, and its manners inside the fleet page. */
 
 /** @import { App } from "./app.js" */
-import { graphOf } from "../data/graph.js";
-import { h } from "./dom.js";
+import { graphOf } from "../analysis/graph.js";
+import { h } from "../widgets/dom.js";
 
 /**
  * @typedef {object} Place What fleet/pages/places.py notes in the file.

@@ -2,14 +2,14 @@
 
 /** @import { Fn, Module } from "../data/profile.js" */
 /** @import { App } from "./app.js" */
-/** @import { MenuItem } from "./popups.js" */
-import { graphOf } from "../data/graph.js";
-import { escaped } from "../data/search.js";
-import { goesByOffset, namedCallers, unnamedToken } from "../data/unnamed.js";
+/** @import { MenuItem } from "../widgets/popups.js" */
+import { graphOf } from "../analysis/graph.js";
+import { escaped } from "../analysis/search.js";
+import { goesByOffset, namedCallers, unnamedToken } from "../analysis/unnamed.js";
+import { button, iconButton, swatch } from "../widgets/controls.js";
+import { h } from "../widgets/dom.js";
+import { openMenu } from "../widgets/popups.js";
 import { paletteOf } from "./colours.js";
-import { button, iconButton, swatch } from "./controls.js";
-import { h } from "./dom.js";
-import { openMenu } from "./popups.js";
 import { keepOnlyWait } from "./waits.js";
 
 const ONLY_WAITS = "Keep only these waits";

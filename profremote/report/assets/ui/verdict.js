@@ -2,10 +2,10 @@
 
 /** @import { Finding } from "../data/payload.js" */
 /** @import { App, Part } from "./app.js" */
-import { findingsLeft } from "../data/verdict.js";
-import { button, icon } from "./controls.js";
-import { fill, h } from "./dom.js";
-import { plural } from "./format.js";
+import { findingsLeft } from "../analysis/verdict.js";
+import { button, icon } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
+import { plural } from "../widgets/format.js";
 
 const SHOWN_FINDINGS = 2;
 const NAMED_HOSTS = 4;

@@ -1,13 +1,13 @@
 /** Shows what kind of waiting a weight is made of. */
 
-/** @import { Measure } from "../data/measure.js" */
+/** @import { Measure } from "../analysis/measure.js" */
 /** @import { App } from "./app.js" */
-/** @import { Column } from "./table.js" */
-import { waitParts } from "../data/parts.js";
+/** @import { Column } from "../widgets/table.js" */
+import { waitParts } from "../analysis/parts.js";
+import { button, swatch } from "../widgets/controls.js";
+import { h, withVariables } from "../widgets/dom.js";
+import { percent } from "../widgets/format.js";
 import { waitColour } from "./colours.js";
-import { button, swatch } from "./controls.js";
-import { h, withVariables } from "./dom.js";
-import { percent } from "./format.js";
 
 /** @typedef {{kind: string, weight: number}} Portion */
 

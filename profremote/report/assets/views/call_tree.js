@@ -1,17 +1,17 @@
 /** The call tree, which opens along its hot paths. */
 
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Column } from "../ui/table.js" */
-import { graphOf } from "../data/graph.js";
+/** @import { Column } from "../widgets/table.js" */
+import { graphOf } from "../analysis/graph.js";
 import { ROOT } from "../data/tree.js";
 import { comparedColumns, functionColumns, weightColumns } from "../ui/columns.js";
-import { button, icon } from "../ui/controls.js";
-import { fill, h, nextIndex, withVariables } from "../ui/dom.js";
-import { integer } from "../ui/format.js";
 import { NOTHING_CHOSEN } from "../ui/state.js";
 import { openSubjectMenu, subjectName } from "../ui/subjects.js";
-import { Table } from "../ui/table.js";
-import { invertSwitch } from "./flame_details.js";
+import { button, icon } from "../widgets/controls.js";
+import { fill, h, nextIndex, withVariables } from "../widgets/dom.js";
+import { integer } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
+import { invertSwitch } from "./flame/flame_details.js";
 
 /** @typedef {{node: number, depth: number}} Row */
 

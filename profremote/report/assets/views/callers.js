@@ -2,8 +2,8 @@
 
 /** @import { Fn } from "../data/profile.js" */
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Content } from "../ui/table.js" */
-import { countedCalls } from "../data/code.js";
+/** @import { Content } from "../widgets/table.js" */
+import { countedCalls } from "../analysis/code.js";
 import {
   amountCaption,
   callsColumn,
@@ -12,11 +12,11 @@ import {
   functionColumns,
   shareColumn,
 } from "../ui/columns.js";
-import { h } from "../ui/dom.js";
 import { whyAbsent } from "../ui/empty.js";
-import { percent } from "../ui/format.js";
 import { openSubjectMenu } from "../ui/subjects.js";
-import { Table } from "../ui/table.js";
+import { h } from "../widgets/dom.js";
+import { percent } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
 import { chosenFunctionView, fillFunctionHeading } from "./chosen.js";
 
 /** @param {App} app @returns {View} */

@@ -3,12 +3,12 @@
 /** @import { Comparison, FunctionChange, PartChange } from "../data/payload.js" */
 /** @import { App } from "../ui/app.js" */
 import { verdictTag } from "../ui/columns.js";
-import { button } from "../ui/controls.js";
-import { h } from "../ui/dom.js";
-import { formatter, integer, metricCaption, percent, signed } from "../ui/format.js";
 import { showFunction } from "../ui/subjects.js";
 import { findingLine } from "../ui/verdict.js";
-import { figure } from "./machine.js";
+import { button } from "../widgets/controls.js";
+import { h } from "../widgets/dom.js";
+import { formatter, integer, metricCaption, percent, signed } from "../widgets/format.js";
+import { figure } from "./time/machine.js";
 
 /** @param {App} app @param {Comparison} comparison */
 export function changeSummary(app, comparison) {

@@ -2,7 +2,7 @@
 
 /** @import { Comparison, FunctionChange } from "../data/payload.js" */
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Column } from "../ui/table.js" */
+/** @import { Column } from "../widgets/table.js" */
 import {
   amountCaption,
   changeColumn,
@@ -12,12 +12,12 @@ import {
   paleUnless,
   shareColumn,
 } from "../ui/columns.js";
-import { toggle } from "../ui/controls.js";
-import { fill, h } from "../ui/dom.js";
-import { formatter, plural, points, signed } from "../ui/format.js";
 import { isFiltered } from "../ui/state.js";
 import { openSubjectMenu } from "../ui/subjects.js";
-import { Table } from "../ui/table.js";
+import { toggle } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
+import { formatter, plural, points, signed } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
 import { changeSummary } from "./change_summary.js";
 import { sortingOf, stepThrough } from "./functions.js";
 

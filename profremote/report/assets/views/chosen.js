@@ -2,15 +2,15 @@
 
 /** @import { Fn } from "../data/profile.js" */
 /** @import { App, View } from "../ui/app.js" */
-import { timeParts } from "../data/parts.js";
+import { timeParts } from "../analysis/parts.js";
 import { functionColumns, shareColumn, verdictTag } from "../ui/columns.js";
-import { emptyState } from "../ui/controls.js";
-import { fill, h } from "../ui/dom.js";
 import { whyNoFunctions } from "../ui/empty.js";
-import { metricName, percent } from "../ui/format.js";
 import { actionButtons, openSubjectMenu, subjectName } from "../ui/subjects.js";
-import { Table } from "../ui/table.js";
 import { waitSummary } from "../ui/waits.js";
+import { emptyState } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
+import { metricName, percent } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
 import { stepThrough } from "./functions.js";
 
 /**

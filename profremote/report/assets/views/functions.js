@@ -1,12 +1,12 @@
 /** The table of functions, or of modules, processes, threads, hosts and so on. */
 
-/** @import { Measure } from "../data/measure.js" */
+/** @import { Measure } from "../analysis/measure.js" */
 /** @import { Facet, Fn, Module } from "../data/profile.js" */
 /** @import { Weights } from "../data/tree.js" */
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Column, Content } from "../ui/table.js" */
-import { countedCalls } from "../data/code.js";
-import { timeParts } from "../data/parts.js";
+/** @import { Column, Content } from "../widgets/table.js" */
+import { countedCalls } from "../analysis/code.js";
+import { timeParts } from "../analysis/parts.js";
 import {
   callsColumn,
   comparedColumns,
@@ -16,13 +16,13 @@ import {
   textColumn,
   weightColumns,
 } from "../ui/columns.js";
-import { segmented } from "../ui/controls.js";
-import { fill, h, nextIndex } from "../ui/dom.js";
 import { whyNoFunctions } from "../ui/empty.js";
-import { integer, metricName, plural } from "../ui/format.js";
 import { openSubjectMenu, subjectName } from "../ui/subjects.js";
-import { Table } from "../ui/table.js";
 import { waitColumns } from "../ui/waits.js";
+import { segmented } from "../widgets/controls.js";
+import { fill, h, nextIndex } from "../widgets/dom.js";
+import { integer, metricName, plural } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
 
 /** @typedef {{index: number, name: string}} Row */
 

@@ -2,12 +2,12 @@
 
 /** @import { Lock, StatementPart } from "../data/payload.js" */
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Column } from "../ui/table.js" */
+/** @import { Column } from "../widgets/table.js" */
 import { UNATTRIBUTED } from "../data/profile.js";
 import { figureColumn, textColumn, weightColumns } from "../ui/columns.js";
-import { fill, h } from "../ui/dom.js";
-import { formatter, integer, plural } from "../ui/format.js";
-import { Table } from "../ui/table.js";
+import { fill, h } from "../widgets/dom.js";
+import { formatter, integer, plural } from "../widgets/format.js";
+import { Table } from "../widgets/table.js";
 import { sortingOf } from "./functions.js";
 
 /** @param {App} app @returns {View} */

@@ -3,11 +3,10 @@
 /** @import { Binary, Recording } from "../data/payload.js" */
 /** @import { App, View } from "../ui/app.js" */
 import { conclusionCard } from "../ui/conclusions.js";
-import { fill, h } from "../ui/dom.js";
-import { plural, seconds } from "../ui/format.js";
-import { startText } from "../ui/header.js";
 import { findingLine, findingsOf, verdictBadge } from "../ui/verdict.js";
-import { machineFacts } from "./machine.js";
+import { fill, h } from "../widgets/dom.js";
+import { plural, seconds, startText } from "../widgets/format.js";
+import { machineFacts } from "./time/machine.js";
 import { waitCards } from "./wait_lengths.js";
 
 const OPEN_RECORDINGS = 3;

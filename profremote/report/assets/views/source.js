@@ -1,15 +1,15 @@
 /** A function's hot lines, in its source text where the profile has it, beside its disassembly. */
 
-/** @import { Line, WeighedInstruction } from "../data/code.js" */
+/** @import { Line, WeighedInstruction } from "../analysis/code.js" */
 /** @import { Fn } from "../data/profile.js" */
 /** @import { App, View } from "../ui/app.js" */
-/** @import { Column } from "../ui/table.js" */
-import { hotLines, inSourceOrder, listingsOf, weighInstructions } from "../data/code.js";
+/** @import { Column } from "../widgets/table.js" */
+import { hotLines, inSourceOrder, listingsOf, weighInstructions } from "../analysis/code.js";
 import { amountCaption, figureColumn, shareColumn, textColumn } from "../ui/columns.js";
-import { toggle } from "../ui/controls.js";
-import { fill, h } from "../ui/dom.js";
 import { whyNoLines } from "../ui/empty.js";
-import { Table } from "../ui/table.js";
+import { toggle } from "../widgets/controls.js";
+import { fill, h } from "../widgets/dom.js";
+import { Table } from "../widgets/table.js";
 import { chosenFunctionView, fillFunctionHeading } from "./chosen.js";
 
 const NO_TEXT = "Record with --source to see the text and the disassembly.";

@@ -1,8 +1,8 @@
 /** How long single waits were, by cause. The figures are of a whole recording. */
 
 /** @import { Recording } from "../data/payload.js" */
-import { h } from "../ui/dom.js";
-import { plural } from "../ui/format.js";
+import { h } from "../widgets/dom.js";
+import { plural } from "../widgets/format.js";
 
 /**
  * @typedef {{state: string, cause: string, function: string, file: string, count: number,

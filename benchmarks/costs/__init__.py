@@ -1,0 +1,1 @@
+"""What recording costs the target: a module for each group of rows, and their instruments."""
