@@ -13,7 +13,7 @@ from profremote.profile.comparison.kernel_time import (
     with_kernel_left_out,
 )
 from profremote.profile.functions import function_table, renumbered
-from profremote.profile.model import Call, Metric, Profile
+from profremote.profile.model import Call, Profile, describe_metric
 from profremote.profile.unnamed import (
     NOTABLE_SHARE,
     as_one,
@@ -22,6 +22,8 @@ from profremote.profile.unnamed import (
     without_clashes,
 )
 from profremote.text import listed
+
+__all__ = ["describe_metric", "merge", "merge_alike"]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
@@ -68,10 +70,6 @@ def _lumped_modules(part: Profile) -> set[str]:
         for row in rows
         if row.module not in told_apart and is_unnamed(row.name, row.module) and row.self >= least
     }
-
-
-def describe_metric(metric: Metric) -> str:
-    return f"{metric.name} ({metric.unit})"
 
 
 def _choose_metrics(merged: Profile, parts: Sequence[Profile]) -> None:

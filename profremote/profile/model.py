@@ -35,6 +35,10 @@ class Metric(NamedTuple):
     """`ns` for time, `bytes`, `count` for events, or `samples` where their weight is not known."""
 
 
+def describe_metric(metric: Metric) -> str:
+    return f"{metric.name} ({metric.unit})"
+
+
 CPU_TIME = Metric("cpu", "ns")
 WAITING_TIME = Metric("offcpu", "ns")
 WALL_TIME = Metric("wall", "ns")

@@ -2,7 +2,8 @@
 
 serve [LOGIN]               answer a controller on standard input and output
 start|wait|stop FOLDER      a play's job; see detached/verbs.py
-schedule ...                what a timer runs; see schedule/verbs.py
+schedule fire NAME          what a timer runs
+schedule serve LOGIN        the same as serve
 job WORK_DIR                give a job a folder with this bundle in it, and start it there
 provision                   answer a role's request for packages, on standard input
 order LOGIN_UID             likewise, for a schedule
@@ -17,6 +18,7 @@ import os
 import sys
 from collections.abc import Callable
 
+from profremote.errors import ExitStatus, ProfremoteError
 from profremote.profile.bulk import collect_seldom
 from profremote.system.bytecode import take_over_imports
 
@@ -51,9 +53,18 @@ def _stop(folder: str) -> int:
 
 
 def _schedule(*words: str) -> int:
-    from profremote.recorder.schedule.verbs import schedule
+    if len(words) != 2 or words[0] not in ("fire", "serve"):
+        print(__doc__, file=sys.stderr)
+        return ExitStatus.USAGE
+    if words[0] == "serve":
+        return _serve(words[1])
+    from profremote.recorder.schedule.job import Job
 
-    return schedule(*words)
+    try:
+        return Job(words[1]).run()
+    except ProfremoteError as error:
+        print(error.message, error.fix, file=sys.stderr)
+        return error.exit_status
 
 
 def _job(work_dir: str) -> int:

@@ -8,8 +8,7 @@ from profremote.errors import ProfremoteError, UsageError
 from profremote.profile.comparison.alike import are_on_different_clocks
 from profremote.profile.comparison.kernel_time import is_kernel_only
 from profremote.profile.functions import add_up, weights_of
-from profremote.profile.merge import describe_metric
-from profremote.profile.model import KERNEL, UNKNOWN, WAITING_TIME, Frame, Profile
+from profremote.profile.model import KERNEL, UNKNOWN, WAITING_TIME, Frame, Profile, describe_metric
 from profremote.profile.verdict import UNUSABLE
 
 _SAME_OPTIONS = "Record both with the same --event, --mode and --kernel."

@@ -1,4 +1,4 @@
 """Code that a runtime generates as it goes: Java's, Node.js's and Python's.
 
-May import `target` and `workload`.
+Of the rest of `recorder`, may import `workload` and `mappings`.
 """

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from profremote.profile.model import JIT, Frame, Module, Profile, Table
+from profremote.recorder.mappings import Mapping
 from profremote.recorder.runtimes import kinds, names
 from profremote.recorder.runtimes.image import write_image
 from profremote.recorder.runtimes.maps import PerfMaps, Writer
 from profremote.recorder.runtimes.names import Code
-from profremote.recorder.target.binaries import Mapping
 from profremote.symbols.elf import frame_rules
 
 # Each Python function's trampoline calls this to run its bytecode.

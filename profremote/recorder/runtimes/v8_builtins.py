@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from profremote.profile.model import Frame, Profile, Table
+from profremote.recorder.mappings import MappedFile, Mapping, Substitute
 from profremote.recorder.runtimes import kinds
 from profremote.recorder.runtimes.image import write_image
-from profremote.recorder.target.binaries import MappedFile, Mapping, Substitute
 from profremote.symbols.elf import frame_rules
 from profremote.symbols.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfError, ElfFile
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from profremote.errors import ProfremoteError
+from profremote.recorder.mappings import MappedFile, Mapping, Substitute
 from profremote.recorder.runtimes.maps import PerfMaps
 from profremote.recorder.target.file_versions import Copier, History
 from profremote.recorder.target.moved_code import find_original
@@ -20,51 +21,13 @@ from profremote.system import procfs
 from profremote.system.descriptors import open_regular
 from profremote.system.procfs import DELETED, Area
 
+__all__ = ["UNREAD", "UNSAVED", "UNSEEN", "Binaries", "MappedFile", "Mapping", "Substitute"]
+
 UNSEEN = -1
 """The version of a file that was overwritten before we could look at it."""
 UNREAD, UNSAVED = "unread", "unsaved"
 _FRESH_MAPS_NS = 200_000_000
-_MERE_MEMORY = ("//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon:")
 _INODE_BITS = 1 << 32  # An overlay may put the number of its layer above them.
-
-
-class MappedFile(NamedTuple):
-    """A file as the kernel named it when it was mapped: by inode, or else by build-id."""
-
-    path: str
-    inode: int
-    build_id: str
-    device: int = 0
-    """Snapshots of one file system, as two images may be, repeat its inode numbers."""
-    version: int = 0
-    """Counts the builds that were written into this inode."""
-
-    @classmethod
-    def of(cls, area: Area) -> MappedFile:
-        return cls(area.path or _MERE_MEMORY[0], area.inode, "", area.device)
-
-    @property
-    def on_disk(self) -> bool:
-        return self.path.startswith("/") and not self.path.startswith(_MERE_MEMORY)
-
-
-class Mapping(NamedTuple):
-    pid: int
-    start: int
-    end: int
-    file: MappedFile
-    executable: bool = True
-    offset: int = 0
-    time_ns: int = 0
-
-    @classmethod
-    def of(cls, area: Area, pid: int, time_ns: int) -> Mapping:
-        file = MappedFile.of(area)
-        return cls(pid, area.start, area.end, file, area.executable, area.offset, time_ns)
-
-    @property
-    def is_generated_code(self) -> bool:
-        return self.executable and self.file.path.startswith(_MERE_MEMORY)
 
 
 class _Held(NamedTuple):
@@ -73,20 +36,6 @@ class _Held(NamedTuple):
     """From the container that the file lies in."""
     foreign: bool
     history: History
-
-
-class Substitute(NamedTuple):
-    """What is read in place of a mapped file once the recording is over."""
-
-    file: MappedFile
-    told: str
-    """The path to tell perf."""
-    readable: Path | None = None
-    """None if the build that ran cannot be had."""
-    build_id: str = ""
-    replaced: bool = False
-    lost: str = ""
-    """`UNREAD` or `UNSAVED`, if it was changed on disk during the recording and cannot be had."""
 
 
 class Binaries:
