@@ -128,3 +128,12 @@ def test_a_large_host_can_spare_more_for_dear_polls(cpus, seconds):
         pace.note(30 * MS, MS)
     mean = sum(pace.pause_seconds() for _ in range(2000)) / 2000
     assert mean == pytest.approx(seconds, rel=0.05)
+
+
+@pytest.mark.parametrize(("polls", "seconds"), [(100, 0.125), (200, 0.25), (5000, 0.375)])
+def test_a_long_recording_is_polled_less_often(polls, seconds):
+    pace = Pace(1)
+    for _ in range(polls):
+        pace.note(MS, MS)
+    mean = sum(pace.pause_seconds() for _ in range(2000)) / 2000
+    assert mean == pytest.approx(seconds, rel=0.05)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import random
 from collections import deque
 
+from profremote.recorder.observers.thinning import thinning
+
 CPU_SHARE = 0.008
 """Of one CPU: for us, the client and the server's side of the connection together."""
 _SHARE_OF_THE_HOST, _DEAR_PAUSE_NS = 0.005, 700_000_000
@@ -22,16 +24,19 @@ class Pace:
         self._budget = CPU_SHARE * share
         self._most = max(CPU_SHARE, _SHARE_OF_THE_HOST * cpus) * share
         self._cost_ns = float(_USUAL_COST_NS)
+        self._polls = 0
         self._latencies: deque[int] = deque(maxlen=2)
 
     def note(self, cost_ns: int, latency_ns: int) -> None:
         self._cost_ns += (cost_ns - self._cost_ns) / _REMEMBERED
+        self._polls += 1
         self._latencies.append(latency_ns)
 
     def pause_seconds(self) -> float:
         """Drawn at random, or the polls could fall in step with periodic work."""
         # One late answer may only mean that we had to wait for a CPU.
         slow_ns = min(self._latencies, default=0) * _PAUSE_PER_LATENCY
-        cheap_ns = min(self._cost_ns / self._budget, _DEAR_PAUSE_NS)
-        pause_ns = max(_SHORTEST_PAUSE_NS, cheap_ns, self._cost_ns / self._most, slow_ns)
+        usual_ns = max(_SHORTEST_PAUSE_NS, self._cost_ns / self._budget)
+        cheap_ns = min(usual_ns * thinning(self._polls), _DEAR_PAUSE_NS)
+        pause_ns = max(cheap_ns, self._cost_ns / self._most, slow_ns)
         return random.uniform(0.5, 1.5) * pause_ns / 1e9

@@ -16,6 +16,7 @@ from profremote.profile.observed.threads import ThreadTimes, in_brief
 from profremote.recorder.checks import advice
 from profremote.recorder.checks.wait_signs import DISK, LOCK, OTHER
 from profremote.recorder.observers.base import Observer
+from profremote.recorder.observers.thinning import thinning
 from profremote.recorder.observers.threads.census import Census, runnable_ns
 from profremote.recorder.profilers.base import Window
 from profremote.recorder.target.accounting import Tracker
@@ -117,7 +118,7 @@ class ThreadsObserver(Observer):
     def _watch(self, census: Census) -> None:
         try:
             census.begin()
-            places, pause, spare = None, _LOOK_SECONDS, _SECONDS_IN_HAND
+            places, pause, spare, looks = None, _LOOK_SECONDS, _SECONDS_IN_HAND, 0
             while not self._done.wait(pause * random.uniform(0.5, 1.5)):
                 if not places:  # Loaded late, so that the shortest runs never pay for it.
                     from profremote.recorder.observers.threads.places import Places
@@ -128,7 +129,8 @@ class ThreadsObserver(Observer):
                 census.look(self._pids, places)
                 cost = time.thread_time() - places.learning_seconds - began
                 spare = min(max(spare, 0) + _CPU_SHARE * _LOOK_SECONDS - cost, _SECONDS_IN_HAND)
-                pause = min(_LOOK_SECONDS + max(-spare, 0) / _CPU_SHARE, _SLOWEST_SECONDS)
+                pause, looks = _LOOK_SECONDS + max(-spare, 0) / _CPU_SHARE, looks + 1
+                pause = min(pause * thinning(looks), _SLOWEST_SECONDS)
         except Exception as error:
             self._error = error
         self.background_cpu_seconds += time.thread_time()

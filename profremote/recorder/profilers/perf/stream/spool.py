@@ -7,6 +7,8 @@ for it to chew on. So copies are cut into blocks at round addresses, and a block
 from __future__ import annotations
 
 import errno
+import functools
+import itertools
 import struct
 import time
 import zlib
@@ -20,7 +22,7 @@ from profremote.units import KB, MB, NS_PER_SECOND
 
 # Time; bytes before and after the stack copy; its blocks; how many of those are new.
 _ENTRY = struct.Struct("=QIHHH")
-_BLOCK_BYTES = KB
+_BLOCK_BYTES = 512
 _MOST_BLOCKS = 8192
 _BATCH_BYTES = 256 * KB
 _MOST_UNWRITTEN_BYTES = MB
@@ -62,11 +64,12 @@ class SpoolWriter:
         if len(numbers) > _MOST_BLOCKS:
             numbers.clear()
         start, end, address = stack if stack.start < stack.end else (len(record), len(record), 0)
-        cuts = [start, *range(start + (-address % _BLOCK_BYTES or _BLOCK_BYTES), end, _BLOCK_BYTES)]
-        blocks = [record[at:to] for at, to in zip(cuts, [*cuts[1:], end]) if at < to]
-        new = [block for block in dict.fromkeys(blocks) if block not in numbers]
-        numbers.update(zip(new, range(len(numbers), len(numbers) + len(new))))
-        table = [*map(numbers.__getitem__, blocks), *map(len, new)]
+        first = min(-address % _BLOCK_BYTES, end - start)
+        blocks = _cutter(first, end - start - first).unpack_from(record, start)
+        known = len(numbers)
+        table = [numbers.setdefault(block, len(numbers)) for block in blocks]
+        new = [*itertools.islice(reversed(numbers), len(numbers) - known)][::-1]
+        table += map(len, new)
         self._batch += b"".join(
             (
                 _ENTRY.pack(time_ns, start, len(record) - end, len(blocks), len(new)),
@@ -104,6 +107,15 @@ class SpoolWriter:
         with self._file:
             self.flush(most_unwritten=0)
             self._numbers.clear()
+
+
+@functools.lru_cache(maxsize=512)
+def _cutter(first: int, rest: int) -> struct.Struct:
+    """Cuts off so many bytes, and the rest into blocks."""
+    whole, last = divmod(rest, _BLOCK_BYTES)
+    return struct.Struct(
+        "".join(f"{size}s" for size in (first, *[_BLOCK_BYTES] * whole, last) if size)
+    )
 
 
 class RollingSpool:
