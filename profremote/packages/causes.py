@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from profremote.contract.wording import worded
-from profremote.packages.installer import name_some
 from profremote.packages.managers.base import Manager, Package, Unavailable
+from profremote.text import name_some
 
 OTHER_WAYS = worded("Use {--debuginfo-from DIR} or {--debuginfod-urls}")
 _BY_HAND = worded("Or send what `profremote doctor` lists with {--debuginfo-from DIR}.")

@@ -15,7 +15,7 @@ from profremote.contract.messages import ModuleState
 from profremote.contract.options import Options
 from profremote.errors import ProfremoteError, UsageError
 from profremote.packages import causes, for_source, misses, wanted
-from profremote.packages.installer import MAX_UNASKED_BYTES, Installer, NeedsConsent, name_some
+from profremote.packages.installer import MAX_UNASKED_BYTES, Installer, NeedsConsent
 from profremote.packages.managers.apt import Apt
 from profremote.packages.managers.base import Package, Plan, Unavailable
 from profremote.packages.unpack import unpack_debug_files
@@ -24,6 +24,7 @@ from profremote.symbols.debuginfod import prefetch
 from profremote.symbols.servers import use_login_settings
 from profremote.symbols.tools import has_source_tools
 from profremote.system.login import environment_before_root
+from profremote.text import name_some
 
 
 class Job(NamedTuple):

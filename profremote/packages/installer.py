@@ -14,7 +14,7 @@ from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
 from profremote.packages import ledger
 from profremote.packages.managers.base import Manager, Package, Plan, Unavailable
-from profremote.text import plural
+from profremote.text import name_some
 from profremote.units import MB, format_size
 
 MAX_UNASKED_HOSTS = 10
@@ -188,8 +188,3 @@ def require_free(what: str, needed: int, free: int, place: str) -> None:
 
 def existing_part(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.exists(place))
-
-
-def name_some(items: Sequence[object], most: int = 4) -> str:
-    shown = ", ".join(map(str, items[:most]))
-    return shown if len(items) <= most else f"{shown} and {plural(len(items) - most, 'other')}"

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from profremote.contract.findings import Finding, of_symbols
 from profremote.contract.wording import packed, unpacked
-from profremote.packages.installer import name_some
 from profremote.packages.ledger import write_json
 from profremote.symbols.debug_files import cache_folder
 from profremote.symbols.tools import has_source_tools
+from profremote.text import name_some
 
 FORMAT_VERSION = 1
 _HOUR = 3600

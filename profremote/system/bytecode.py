@@ -1,4 +1,4 @@
-"""Imports from the bundle, and spares root compiling it a second time.
+"""Imports from the bundle, and spares root receiving and compiling it a second time.
 
 A host gets source unless its Python is the controller's. Compiling that takes more CPU time than
 the rest of a short run. All this is itself compiled each time, so it imports little.
@@ -17,7 +17,7 @@ from importlib.util import MAGIC_NUMBER, spec_from_loader
 from types import CodeType, ModuleType
 
 ROOT_CACHE = "/var/cache/profremote"
-_FOLDER = f"{ROOT_CACHE}/bytecode"
+BUNDLES, _FOLDER = f"{ROOT_CACHE}/bundles", f"{ROOT_CACHE}/bytecode"
 _MOST_KEPT = 3
 _DIGEST_BYTES = 32
 
@@ -26,7 +26,6 @@ class Cache:
     """One file for each bundle and version of Python."""
 
     def __init__(self, folder: str, bundle: bytes) -> None:
-        self._folder = folder
         self._key = hashlib.sha256(MAGIC_NUMBER + bundle).hexdigest()
         self._path = f"{folder}/{self._key}"
         self.modules = self._load()
@@ -36,23 +35,9 @@ class Cache:
     def save(self) -> None:
         if len(self.modules) == self._count:
             return
-        content, unfinished = marshal.dumps(dict(self.modules)), f"{self._path}.{os.getpid()}"
-        with contextlib.suppress(OSError):
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-            if not _is_ours_alone(os.lstat(self._folder)):
-                return
-            try:
-                with open(unfinished, "xb") as file:
-                    os.fchmod(file.fileno(), 0o600)
-                    file.write(self._digest(content) + content)
-            except OSError:
-                os.unlink(unfinished)
-                raise
-            os.replace(unfinished, self._path)
-            self._count = len(self.modules)
-            paths = [entry.path for entry in os.scandir(self._folder)]
-            for old in sorted(paths, key=os.path.getmtime)[:-_MOST_KEPT]:
-                os.unlink(old)
+        content = marshal.dumps(dict(self.modules))
+        _store(self._path, self._digest(content) + content)
+        self._count = len(self.modules)
 
     def _load(self) -> dict[str, bytes]:
         """Only what is whole, is of this bundle, and no other user could have written."""
@@ -112,9 +97,41 @@ def take_over_imports() -> None:
 
 
 def keep() -> None:
-    """What has been compiled so far, for the next run."""
+    """The bundle, and what has been compiled so far, for the next run."""
     if _Importer.cache:
         _Importer.cache.save()
+    archive = getattr(__spec__.loader, "archive", "")
+    if os.geteuid() == 0 and archive.startswith("/proc/"):  # Else it was not sent for this run.
+        with open(archive, "rb") as file:
+            keep_bundle(BUNDLES, file.read())
+
+
+def keep_bundle(folder: str, bundle: bytes) -> None:
+    path = f"{folder}/{hashlib.sha256(bundle).hexdigest()}"
+    with contextlib.suppress(OSError), open(path, "rb") as kept:
+        if kept.read() == bundle:
+            return
+    _store(path, bundle)
+
+
+def _store(path: str, content: bytes) -> None:
+    """Older files beside it make room. A failure only costs the next run some time."""
+    folder, unfinished = os.path.dirname(path), f"{path}.{os.getpid()}"
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        if not _is_ours_alone(os.lstat(folder)):
+            return
+        try:
+            with open(unfinished, "xb") as file:
+                os.fchmod(file.fileno(), 0o600)
+                file.write(content)
+        except OSError:
+            os.unlink(unfinished)
+            raise
+        os.replace(unfinished, path)
+        paths = [entry.path for entry in os.scandir(folder)]
+        for old in sorted(paths, key=os.path.getmtime)[:-_MOST_KEPT]:
+            os.unlink(old)
 
 
 def _is_ours_alone(status: os.stat_result) -> bool:

@@ -104,6 +104,8 @@ def test_the_wheel_profiles_and_holds_the_collection(source, venv, workstation):
 
     workstation.profremote("run", "--hosts", "db01")
     assert_profiled(workstation.cwd / "profiles/latest")
+    only_the_cache = "db01: Removed /var/cache/profremote.\n"
+    assert workstation.profremote("clean", "--hosts", "db01").stdout == only_the_cache
     assert "Nothing to remove" in workstation.profremote("clean", "--hosts", "db01").stdout
     playbook = ["python", "-m", "ansible", "playbook", "profremote.profiling.profile"]
     workstation.run([*playbook, "-i", "inventory", *variables(output="played")])
@@ -111,7 +113,7 @@ def test_the_wheel_profiles_and_holds_the_collection(source, venv, workstation):
 
     masking = install_another_collection(workstation)
     cleaned = workstation.profremote("clean", "--hosts", "db01", env=masking).stdout
-    assert cleaned == "db01: Removed /var/cache/profremote.\n"  # The play's bytecode.
+    assert cleaned == only_the_cache
 
 
 def install_another_collection(workstation):

@@ -21,8 +21,8 @@ from profremote.fleet.plays.system import System, given_python, script
 from profremote.fleet.plays.task import Json, Task, described, line, told
 from profremote.fleet.provisioning.py_spy import wheel_for
 from profremote.packages import folder
-from profremote.packages.installer import MAX_UNASKED_HOSTS, Rules, name_some, require_free
-from profremote.text import printable
+from profremote.packages.installer import MAX_UNASKED_HOSTS, Rules, require_free
+from profremote.text import name_some, printable
 from profremote.units import format_size
 
 FORMAT_VERSION = 1

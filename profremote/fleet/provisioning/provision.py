@@ -21,7 +21,8 @@ from profremote.contract.wording import VARIABLE_PREFIX
 from profremote.errors import ProfremoteError
 from profremote.fleet.inventory.hosts import Access, Host
 from profremote.packages import folder, for_source, misses, wanted
-from profremote.packages.installer import MAX_UNASKED_HOSTS, NeedsConsent, name_some
+from profremote.packages.installer import MAX_UNASKED_HOSTS, NeedsConsent
+from profremote.text import name_some
 
 if TYPE_CHECKING:
     from profremote.contract.client.channel import Channel

@@ -28,7 +28,7 @@ from profremote.fleet.pages.places import carry_place
 from profremote.fleet.provisioning.provision import Conversation, agrees, install_debuginfo
 from profremote.fleet.symbolize.debug_folder import DebugFolder
 from profremote.fleet.transport.connect import connect
-from profremote.packages.installer import MAX_UNASKED_BYTES, name_some
+from profremote.packages.installer import MAX_UNASKED_BYTES
 from profremote.packages.wanted import wants_dwarf
 from profremote.profile import store
 from profremote.profile.diagnosis.ranking import conclude
@@ -39,6 +39,7 @@ from profremote.symbols.debuginfod import Client
 from profremote.symbols.resolve import resolve
 from profremote.symbols.servers import check_addresses, configured_servers
 from profremote.symbols.weights import stack_weights
+from profremote.text import name_some
 from profremote.units import format_size
 
 LOCALLY = "Or name it on this machine, with --debuginfo-from DIR or --debuginfod-urls URL."

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import json
 import re
 import time
@@ -20,6 +21,7 @@ from profremote.contract.client.channel import Stream
 from profremote.errors import ProfremoteError, UsageError
 from profremote.fleet.inventory.settings import Settings
 from profremote.fleet.transport.payload import payload_for
+from profremote.system.bytecode import BUNDLES
 from profremote.units import MB
 
 START_SECONDS = 60.0
@@ -75,7 +77,10 @@ def start_recorder(stream: Stream, settings: Settings, logged_in: Callable[[], N
         elif kind == "password":
             _send(stream, settings.become_password.encode() + b"\n")
         elif kind == "waiting" and login:
-            _send(stream, loader_input(packed, "serve", json.dumps(login)))
+            kept = {"kept_at": f"{BUNDLES}/{_digest(packed)}", "marker": _MARKER}
+            _send(stream, _loader(packed, ("serve", json.dumps(login)), **kept))
+        elif kind == "has_bundle" and login:
+            _send(stream, b"\n" if detail else packed)
             return
         elif kind != "waiting":
             raise _refusal(kind, settings)
@@ -84,7 +89,16 @@ def start_recorder(stream: Stream, settings: Settings, logged_in: Callable[[], N
 
 def loader_input(bundle: bytes, *arguments: str) -> bytes:
     """Has `python -c LOADER` do as `python bundle.zip ARGUMENTS` would, with what follows."""
-    return _stage("load", {"arguments": arguments, "bundle_size": len(bundle)}) + bundle
+    return _loader(bundle, arguments) + bundle
+
+
+def _loader(bundle: bytes, arguments: tuple[str, ...], **more: str) -> bytes:
+    return _stage("load", {"arguments": arguments, "bundle_size": len(bundle), **more})
+
+
+@functools.cache
+def _digest(bundle: bytes) -> str:
+    return hashlib.sha256(bundle).hexdigest()
 
 
 @functools.cache

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 
 from profremote.errors import ProfremoteError
 from profremote.packages import ledger
-from profremote.packages.installer import Installer, name_some
+from profremote.packages.installer import Installer
 from profremote.packages.managers.base import Database, Package
 from profremote.recorder.schedule.manage import remove_all
 from profremote.symbols.debug_files import cache_folder
+from profremote.text import name_some
 
 
 def clean(installer: Installer) -> None:
