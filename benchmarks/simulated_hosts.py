@@ -32,6 +32,7 @@ FUNCTIONS, THREADS, VARIANTS = 1500, 16, 3
 ROUND_TRIP_SECONDS = 0.02
 _SAMPLE_NS = 10_000_000
 _GREETING = b'profremote-stage login {"uid": 0}\nprofremote-stage waiting null\n'
+_HAS_BUNDLE = b"profremote-stage has_bundle 1\n"
 _reports_lock = threading.Lock()
 
 
@@ -110,7 +111,10 @@ class SimulatedStream:
         return None
 
     def write(self, data, timeout):
-        if self._stages_to_come:
+        if self._stages_to_come and b"has_bundle" in data:  # The baseline release does not ask.
+            with self._news:
+                self._outbox.append((time.monotonic() + ROUND_TRIP_SECONDS, _HAS_BUNDLE))
+        elif self._stages_to_come:
             self._stages_to_come -= 1
             if not self._stages_to_come:
                 self._say(messages.Hello(0))

@@ -24,4 +24,4 @@ def test_a_host_without_binutils_gets_names_from_debuginfod(
     assert [row.name for row in function_table(profile)[:2]] == ["hidden", "shop::total<long>"]
     assert "unsized" not in names_in(profile)
     assert "no tool" in findings_in(profile)["source_lines_missing"].message
-    assert host.files("/var/cache/profremote")
+    assert host.files("/var/cache/profremote/debuginfo")
