@@ -12,17 +12,34 @@ from typing import Any, Callable, NamedTuple
 from profremote.contract import option_values as values
 from profremote.contract import profilers, py_spy
 from profremote.contract.modes import MODES, Mode
-from profremote.contract.wording import VARIABLE_PREFIX, Words, flag, join, option, worded
+from profremote.contract.option_rules import (
+    BY_TRAIT,
+    MAX_LOOKBACK,
+    TRIGGERS,
+    WHAT,
+    WHEN,
+    check_together,
+)
+from profremote.contract.wording import VARIABLE_PREFIX, flag, option
 from profremote.errors import UsageError
 from profremote.units import GB
 
+__all__ = [
+    "BY_TRAIT",
+    "DEBUGINFO_OPTIONS",
+    "DEFAULT_DURATION",
+    "MAX_LOOKBACK",
+    "SPECS",
+    "TRIGGERS",
+    "WHAT",
+    "WHEN",
+    "BadFlagError",
+    "Options",
+    "Spec",
+    "parse_value",
+]
+
 DEFAULT_DURATION = 30.0
-WHAT = ("target", "match", "pid", "unit", "container", "all", "launch")
-WHEN = ("workload", "workload_cmd", "duration")
-BY_TRAIT = ("target", "match", "unit", "container")
-"""These name whatever processes fit, now or later."""
-TRIGGERS = ("when_cpu", "when")
-MAX_LOOKBACK = 300.0
 # They mean nothing without the group's own option, so they are replaced along with it.
 _COMPANIONS = {
     WHAT: ("ready", "stop_signal"),
@@ -233,9 +250,7 @@ class Options:
             for name, value in {**inherited, **given}.items()
         }
         options = cls(**parsed)
-        for refusal in profilers.refusals(options):  # First, lest another error advise that.
-            raise profilers.refused(options, refusal)
-        options._check_together(need_target)
+        check_together(options, need_target)
         return options
 
     def to_json(self) -> dict[str, Any]:
@@ -317,80 +332,7 @@ class Options:
         name = self.target or self.unit or self.container or self.what
         return re.sub(r"[^\w.@+-]+", "_", name.rpartition("/")[2])[:40] or "run"
 
-    def _check_together(self, need_target: bool) -> None:
-        for group in (WHAT, WHEN, TRIGGERS):
-            if len(chosen := [option(name) for name in group if getattr(self, name)]) > 1:
-                raise UsageError(join(" and ", chosen) + " exclude each other.", "Give only one.")
-        if need_target and not self.has_target:
-            choices = "Give one of " + join(", ", map(option, WHAT))
-            raise UsageError(
-                "Nothing says what to profile.",
-                choices
-                + Words(", or set profremote_target in the inventory.", ".")
-                + worded(" If you do not know what is slow, {--all} looks at the whole host."),
-            )
-        for refused, (cause, fix) in self.measuring.refuses.items():
-            name, _, value = refused.partition(" ")
-            if getattr(self, name) and value in ("", getattr(self, name)):
-                raise UsageError(worded(cause, mode=option("mode", self.mode)), fix)
-        for broken, cause, fix in _RULES:
-            if broken(self):
-                raise UsageError(cause, fix)
 
-
-_RULES: tuple[tuple[Callable[[Options], object], str, str], ...] = (
-    (
-        lambda given: given.workload_args and not given.workload,
-        Words("Arguments after --", "profremote_workload_args")
-        + worded(" are for a {--workload} file, and there is none."),
-        worded("To run a command, quote it: {--workload-cmd 'COMMAND ARGS'}."),
-    ),
-    (
-        lambda given: given.workload_on != "target" and not given.has_workload,
-        worded("{--workload-on} needs a workload."),
-        worded("Add {--workload} or {--workload-cmd}."),
-    ),
-    (
-        lambda given: given.ready and not given.launches_daemon,
-        worded("{--ready} is for a launched daemon."),
-        worded("Give {--launch} together with a workload or {--duration}."),
-    ),
-    (
-        lambda given: given.wait_for_target and given.what not in ("", *BY_TRAIT),
-        worded("{--wait-for-target} needs to know the target when it comes."),
-        worded("Name it with {--target}, {--match}, {--unit} or {--container}."),
-    ),
-    (
-        lambda given: given.duration * given.repeat > given.max_duration,
-        worded("The recording would last longer than {--max-duration} allows."),
-        worded("Shorten {--duration} or raise {--max-duration}."),
-    ),
-    (
-        lambda given: bool(given.when) != (given.above is not None),
-        worded("{--when} and {--above} go together."),
-        worded("Write {--when 'COMMAND'} {--above NUMBER}."),
-    ),
-    (
-        lambda given: given.has_trigger and not given.fixed_duration,
-        "A trigger waits for trouble that comes by itself, and then records for a time.",
-        worded("Give it a {--duration}, and no workload."),
-    ),
-    (
-        lambda given: given.lookback and not given.has_trigger,
-        worded("{--lookback} needs a trigger."),
-        worded("Add {--when-cpu} or {--when}."),
-    ),
-    (
-        lambda given: given.lookback and (given.all or given.measuring.extension),
-        worded("{--lookback} keeps CPU samples of one target, so that it is cheap to leave on."),
-        worded("Name a target in place of {--all}, and leave out {--mode}."),
-    ),
-    (
-        lambda given: given.lookback > MAX_LOOKBACK,
-        worded("{--lookback} may be 5 minutes at most."),
-        "Shorten it.",
-    ),
-)
 SPECS: dict[str, Spec] = {
     field.name: field.metadata["spec"] for field in dataclasses.fields(Options)
 }
