@@ -31,6 +31,8 @@ class Claim(NamedTuple):
     next_step: str
     explains: tuple[str, ...] = ()
     """The codes of vaguer claims about the same time, which are then left out."""
+    precedes: tuple[str, ...] = ()
+    """Those of claims that measure the same time another way, and follow it in a near tie."""
 
     def told(self) -> Conclusion:
         return {

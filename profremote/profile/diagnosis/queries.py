@@ -103,7 +103,8 @@ def _slow_statement(server: Server, work_ns: int) -> Iterator[Claim]:
                 _seen(one, server) + (f", most often in the state '{state}'." if state else "."),
                 "Run EXPLAIN on it. " * _has_a_plan(one)
                 + "A run in wall mode shows what it waits for.",
-                ("disk_waits", "lock_waits"),
+                explains=("disk_waits", "lock_waits"),
+                precedes=("busy_disk",),
             )
 
 
@@ -191,7 +192,8 @@ def _slow_commit(server: Server, work_ns: int) -> Iterator[Claim]:
         f"On average {waited_ns / server['polled_ns']:.1f} sessions waited, most in "
         f"{_shown(top['text'])}, which had run for {_milliseconds(top)} when seen.",
         advice,
-        ("disk_waits", "lock_waits"),
+        explains=("disk_waits", "lock_waits"),
+        precedes=("busy_disk",),
     )
 
 

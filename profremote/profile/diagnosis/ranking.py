@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Callable
 
 from profremote.contract.summary import Conclusion
@@ -35,13 +35,22 @@ def conclude(profile: Profile) -> list[Conclusion]:
     shares = shares_of(profile)
     claims = [claim for rule in RULES for claim in rule(profile, shares) if claim.share >= NOTABLE]
     explained = {code for claim in claims for code in claim.explains}
-    ranked = sorted((one for one in claims if one.code not in explained), key=_rank)
+    ranked = in_order([one for one in claims if one.code not in explained])
     return [claim.told() for claim in ranked[:_MOST] or _nothing(profile, shares)]
 
 
-def _rank(claim: Claim) -> float:
-    """What fills a disk, such as commits, is the same time measured another way, and tells more."""
-    return _NEAR_TIE * (claim.code == "busy_disk") - claim.share
+def in_order(claims: Sequence[Claim]) -> list[Claim]:
+    """By share, but a claim moves up to just before one that it `precedes` and nearly equals."""
+
+    def rank(claim: Claim) -> tuple[float, bool, float]:
+        passed = [
+            other.share
+            for other in claims
+            if other.code in claim.precedes and 0 <= other.share - claim.share <= _NEAR_TIE
+        ]
+        return max(passed, default=claim.share), bool(passed), claim.share
+
+    return sorted(claims, key=rank, reverse=True)
 
 
 def _nothing(profile: Profile, shares: Shares) -> list[Claim]:

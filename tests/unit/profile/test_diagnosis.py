@@ -3,8 +3,9 @@
 import pytest
 
 from profremote.profile import store
+from profremote.profile.diagnosis.evidence import Claim
 from profremote.profile.diagnosis.hot_paths import hot_paths
-from profremote.profile.diagnosis.ranking import conclude
+from profremote.profile.diagnosis.ranking import conclude, in_order
 from profremote.profile.model import CPU_TIME, Frame, Labels, Module, Profile, Recording, Round
 from profremote.report.text import render_text
 
@@ -96,6 +97,33 @@ CASES = {
 def test_the_first_statement(case):
     profile, code = CASES[case]
     assert conclude(profile)[0]["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [
+        ({"disk": 0.98, "commit": 0.9}, ["commit", "disk"]),
+        ({"disk": 0.9, "commit": 0.9}, ["commit", "disk"]),
+        ({"disk": 0.9, "commit": 0.3}, ["disk", "commit"]),
+        ({"disk": 0.5, "unrelated": 0.4}, ["disk", "unrelated"]),
+        ({"disk": 0.5, "unrelated": 0.45, "commit": 0.4}, ["commit", "disk", "unrelated"]),
+        ({"disk": 0.45, "unrelated": 0.5, "commit": 0.4}, ["unrelated", "commit", "disk"]),
+        ({"disk": 0.4, "unrelated": 0.45, "commit": 0.5}, ["commit", "unrelated", "disk"]),
+    ],
+)
+def test_a_claim_passes_only_one_that_it_names_and_nearly_equals(shares, expected):
+    claims = [
+        Claim(code, share, "", "", "", precedes=("disk",) * (code == "commit"))
+        for code, share in shares.items()
+    ]
+    for given in (claims, claims[::-1]):
+        assert [claim.code for claim in in_order(given)] == expected
+
+
+def test_a_saturated_disk_goes_before_a_smaller_claim_that_has_nothing_to_do_with_it():
+    waits = {"running": 0.55, "disk": 0.58}
+    profile = server({"main;sort": 200}, {"disk.sda.busy": 99}, waits)
+    assert [one["code"] for one in conclude(profile)] == ["busy_disk", "hot_code"]
 
 
 def test_a_small_visible_process_is_not_blamed_for_what_cannot_be_seen():

@@ -49,7 +49,9 @@ def test_a_scan_and_a_lock_are_each_told_with_their_share():
 
 def test_slow_commits_are_told():
     steps = [Step("INSERT", 1, "insert"), Step("COMMIT", 20, cause="commit")]
-    assert found(simulate(steps, steps)[0]).keys() == {"slow_commit"}
+    told = found(simulate(steps, steps)[0])
+    assert told.keys() == {"slow_commit"}
+    assert told["slow_commit"].precedes == ("busy_disk",)
 
 
 def test_a_statement_that_waits_for_reads_is_told():
