@@ -123,6 +123,7 @@ class _Essentials(TypedDict):
 
 class Summary(_Essentials, total=False):
     format_version: int
+    target_name: str
     profiler: str
     trigger: Optional[str]
     cost: Cost
@@ -130,6 +131,11 @@ class Summary(_Essentials, total=False):
     waits: list[WaitRow]
     conclusions: list[Conclusion]
     hot_paths: list[HotPath]
+
+
+def target_name(summary: Summary) -> str:
+    """A summary of release 0.1.0 has it only in `target`, in words that can no longer change."""
+    return summary.get("target_name") or summary["target"].removeprefix("launched ")
 
 
 def checked_summary(sent: Any) -> Summary:

@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from profremote.contract.findings import of_files
-from profremote.profile.model import JIT, KERNEL, Module, Profile, Recording
+from profremote.profile.model import JIT, KERNEL, KERNEL_RELEASE, Module, Profile, Recording
 from profremote.profile.readers.renaming import rename_frames
 from profremote.text import listed
 
@@ -76,7 +76,10 @@ def withdraw_unchecked_names(
 
 def _was_made_here(recording: Recording) -> bool:
     system = os.uname()
-    return (recording.host, recording.details.get("Kernel")) == (system.nodename, system.release)
+    return (recording.host, recording.details.get(KERNEL_RELEASE)) == (
+        system.nodename,
+        system.release,
+    )
 
 
 def _is_as_it_was(path: str, inode: int, generation: int, not_after: float) -> bool:

@@ -42,6 +42,7 @@ class Journal:
     has_workload: bool
     started: str = ""
     target: str = ""
+    target_name: str = ""
     trigger: str = ""
     """What set the first round off."""
     newcomers: int = 0

@@ -20,6 +20,7 @@ from datetime import datetime
 from pathlib import Path
 
 from profremote import __version__
+from profremote.contract.summary import target_name
 from profremote.errors import ProfremoteError, UsageError
 from profremote.fleet.schedules.history import HostHistory, load_summary
 from profremote.profile import store
@@ -163,7 +164,7 @@ class Pyroscope:
             raise _Refused(f"{run} is damaged, and was not pushed.") from None
         if not profile.sample_count or profile.verdict.grade == UNUSABLE:
             return "unusable"
-        service = _word(re.split("[:, ]", summary["target"].removeprefix("launched "))[0])
+        service = _word(re.split("[:, ]", target_name(summary))[0])
         query = {
             "name": f"{service}{{host={_word(history.host)},schedule={_word(history.schedule)}}}",
             "from": int(started),

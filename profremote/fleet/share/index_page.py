@@ -10,11 +10,12 @@ from urllib.parse import quote
 from profremote.exchange.share_zip import Manifest
 from profremote.fleet.pages.templates import load_template
 from profremote.fleet.share.staging import Shown, Stage
+from profremote.profile.model import KERNEL_RELEASE, PROFILER_VERSION, RECORDED_BY, SYSTEM
 from profremote.text import listed
 
 PAGE = "index.html"
 _MOST_ROWS = 200
-_VERSIONS = ("System", "Kernel", "Profiler version", "Recorded by")
+_VERSIONS = (SYSTEM, KERNEL_RELEASE, PROFILER_VERSION, RECORDED_BY)
 
 
 def write_index(stage: Stage, manifest: Manifest, compared: bool, not_compared: str) -> None:

@@ -23,7 +23,7 @@ from profremote.fleet.share.staging import RAW_DATA, Choices, Stage
 from profremote.profile import store
 from profremote.profile.comparison.alike import make_alike
 from profremote.profile.diff import compare
-from profremote.profile.model import OWN_NAME, Profile
+from profremote.profile.model import OWN_NAME, SYSTEM, Profile
 from profremote.report.html import render_diff_html
 from profremote.report.text_diff import ROWS, render_diff_text
 
@@ -94,7 +94,7 @@ def _own_names(profile: Profile) -> Iterator[tuple[str, str]]:
     """MariaDB names its logs after these. A default, such as `debian`, tells nothing."""
     for one in profile.recordings:
         name = one.details.get(OWN_NAME, "")
-        defaults = ("", "localhost", *one.details.get("System", "").lower().split()[:1])
+        defaults = ("", "localhost", *one.details.get(SYSTEM, "").lower().split()[:1])
         if one.host and name.lower().removesuffix(".localdomain") not in defaults:
             yield name, one.host
 

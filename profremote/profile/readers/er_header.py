@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from profremote.contract.findings import Finding, of_files, of_profilers
-from profremote.profile.model import Recording, Round
+from profremote.profile.model import KERNEL_RELEASE, Recording, Round
 from profremote.units import NS_PER_SECOND
 
 _INTERVAL = re.compile(r"Clock-profiling, interval = (\d{1,9}) microsecs")
@@ -36,7 +36,7 @@ class ExperimentHeader:
         elif target := _TARGET.match(text):
             recording.target = recording.target or target[1].rpartition("/")[2]
         elif (host := _HOST.match(text)) and not recording.host:
-            recording.host, recording.details["Kernel"] = host.groups()
+            recording.host, recording.details[KERNEL_RELEASE] = host.groups()
         elif time := _TIME.match(text):
             self._add_time(time[1], round(float(time[2]) * NS_PER_SECOND))
         elif text.startswith("***") and (finding := _finding(text)) not in self.findings:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import re
 
 from profremote.profile import limits
-from profremote.profile.model import Recording
+from profremote.profile.model import KERNEL_RELEASE, PROFILER_VERSION, Recording
 
-_COMMENTS = {"os release": "Kernel", "perf version": "Profiler version", "captured on": "Captured"}
+_COMMENTS = {
+    "os release": KERNEL_RELEASE,
+    "perf version": PROFILER_VERSION,
+    "captured on": "Captured",
+}
 # The lines of the fields `srccode` and `brstackinsn`.
 _ASIDE = re.compile(r"\|\d+(?: |$)|\t[0-9a-f]{16}\t(?!.*\)$)|\t\S+:$")
 _METRIC = re.compile(r"\smetric: +\d")

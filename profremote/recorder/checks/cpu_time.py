@@ -11,7 +11,7 @@ from profremote.contract.findings import Finding, of_samples
 from profremote.contract.options import Options
 from profremote.contract.wording import worded
 from profremote.profile.comparison.kernel_time import is_kernel_only
-from profremote.profile.model import CPU_TIME, Profile
+from profremote.profile.model import CPU_CHECK, CPU_TIME, Profile
 from profremote.recorder.checks import advice
 from profremote.recorder.checks.capture import Capture
 from profremote.recorder.journal import Journal
@@ -110,7 +110,7 @@ def check_cpu_time(capture: Capture, usage: Usage, options: Options) -> Iterator
     missed_lives = (
         capture.per_process and gap > allowed.usual + allowed.waking and lives_ns > gap / 4
     )
-    recording.details["CPU check"] = comparison
+    recording.details[CPU_CHECK] = comparison
     if (
         sampled
         and allowed.usual + allowed.waking < gap < capture.skipped_ns
@@ -126,11 +126,11 @@ def check_cpu_time(capture: Capture, usage: Usage, options: Options) -> Iterator
             share=sampled / expected, comparison=comparison, cause=cause, fix=fix, worse=useless
         )
     elif gap > 0 and kind == "user" and allowed.untimed > max(allowed.usual, allowed.waking):
-        recording.details["CPU check"] += f", which is too high for {born} with short lives"
+        recording.details[CPU_CHECK] += f", which is too high for {born} with short lives"
     elif gap > allowed.usual and allowed.waking > gap / 2:
-        recording.details["CPU check"] += ", which includes waking its CPU after each wait"
+        recording.details[CPU_CHECK] += ", which includes waking its CPU after each wait"
     elif not usage.exact and -gap > allowed.usual + allowed.over:
-        recording.details["CPU check"] += ", which lacks the last moments of processes that ended"
+        recording.details[CPU_CHECK] += ", which lacks the last moments of processes that ended"
     elif -gap > allowed.usual + allowed.over:
         fix = _USE_THE_CLOCK if "cycles" in recording.event else _TRUST_SHARES
         yield of_samples.EXCESS_CPU_TIME(comparison=comparison, fix=fix)
@@ -176,7 +176,7 @@ def _make_good_late_timer(profile: Profile, column: int, expected: int, comparis
     factor = expected / sum(running)
     for weights in profile.samples.weights:
         weights[:] = (round(one * factor) if ns else one for one, ns in zip(weights, running))
-    profile.recordings[0].details["CPU check"] += "; the times are scaled to that"
+    profile.recordings[0].details[CPU_CHECK] += "; the times are scaled to that"
     return of_samples.LATE_TIMER(
         share=1 - 1 / factor, comparison=comparison, worse=factor > _MOST_HARMLESS_FACTOR
     )

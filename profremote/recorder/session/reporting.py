@@ -16,7 +16,15 @@ from profremote.profile.diagnosis.hot_paths import hot_paths
 from profremote.profile.diagnosis.ranking import conclude
 from profremote.profile.filters import without_idle
 from profremote.profile.functions import top_functions
-from profremote.profile.model import OWN_NAME, Profile, Round, Table
+from profremote.profile.model import (
+    KERNEL_RELEASE,
+    OWN_NAME,
+    RECORDED_BY,
+    SYSTEM,
+    Profile,
+    Round,
+    Table,
+)
 from profremote.profile.observed.threads import in_brief
 from profremote.profile.verdict import Finding
 from profremote.recorder.checks import verdict, waiting
@@ -121,6 +129,7 @@ class Reporter:
         if not recording.target:  # A launched command is known only by what it turned into.
             names = dict.fromkeys(labels.process for labels in reversed(profile.labels.values))
             recording.target = f"launched {', '.join(list(names)[:4]) or 'command'}"
+            journal.target_name = next(iter(names), "command")
         recording.rounds = [
             Round(one.start_ns - origin, one.end_ns - one.start_ns, one.user_ns, one.system_ns)
             for one in journal.rounds
@@ -134,9 +143,9 @@ class Reporter:
             recording.details[OWN_NAME] = own_name
         recording.details.update(
             {
-                "System": f"{operating_system()}, {procfs.cpu_count()} CPUs",
-                "Kernel": f"{os.uname().release} {os.uname().machine}",
-                "Recorded by": f"profremote {__version__}",
+                SYSTEM: f"{operating_system()}, {procfs.cpu_count()} CPUs",
+                KERNEL_RELEASE: f"{os.uname().release} {os.uname().machine}",
+                RECORDED_BY: f"profremote {__version__}",
             }
         )
 
@@ -150,6 +159,7 @@ class Reporter:
             "host": journal.host,
             "started": journal.started,
             "target": profile.recordings[0].target,
+            "target_name": journal.target_name,
             "profiler": profile.recordings[0].profiler,
             "samples": without_idle(profile).sample_count,
             "metric": profile.metrics[0].name,

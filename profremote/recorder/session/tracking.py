@@ -141,4 +141,6 @@ class Tracking:
         return newcomers
 
     def _name(self, names: Sequence[str]) -> None:
-        self._journal.target = self._journal.target or targets.describe(self._options, names)
+        if not self._journal.target:
+            self._journal.target = targets.describe(self._options, names)
+            self._journal.target_name = targets.main_name(self._options, names)

@@ -87,6 +87,13 @@ def describe(options: Options, names: Iterable[str]) -> str:
     return f"{asked}: {found}" if found else asked
 
 
+def main_name(options: Options, names: Iterable[str]) -> str:
+    """The name that `describe` begins with."""
+    counted = dict(Counter(names).most_common())
+    asked = "all" if options.all else options.target or options.unit or options.container
+    return asked if options.all or (asked and asked not in counted) else next(iter(counted), "")
+
+
 def _candidates(table: Mapping[int, Process]) -> list[Process]:
     own = own_pids(table)
     return [found for found in table.values() if found.pid not in own and not found.zombie]

@@ -10,7 +10,7 @@ import pytest
 
 from profremote.errors import UsageError
 from profremote.exchange.pprof_schema import new_profile_message
-from profremote.fleet.schedules.history import HostHistory
+from profremote.fleet.schedules.history import SUMMARY, HostHistory, load_summary, save_summary
 from profremote.fleet.schedules.push import Pyroscope
 from profremote.profile import store
 from profremote.profile.model import Frame, Labels, Metric, Table
@@ -62,6 +62,24 @@ def test_each_run_is_sent_once_as_documented(server, tmp_path, monkeypatch):
     assert kinds == [("samples", "count"), ("cpu", "nanoseconds"), ("cpu", "nanoseconds")]
     assert [list(sample.value) for sample in message.sample] == [[30, 3 * 10**8], [10, 10**8]]
     assert [text[label.key] for label in message.sample[0].label] == ["process"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "service"),
+    [
+        ({"target": "whatever a later release says", "target_name": "shop"}, "shop"),
+        ({"target": "launched shop, sh"}, "shop"),
+        ({"target": "db.service: mysqld (2 processes)"}, "db.service"),
+    ],
+)
+def test_the_service_is_the_targets_name_also_in_older_runs(stored, service, server, tmp_path):
+    write_run(tmp_path, 0, {"sort": 3})
+    (run,) = (path.parent for path in tmp_path.rglob(SUMMARY))
+    save_summary(run, load_summary(run) | stored)
+    push(server.address, tmp_path)
+    assert dict(parse_qsl(urlsplit(server.requests[0].path).query))["name"].startswith(
+        service + "{"
+    )
 
 
 def test_an_events_name_cannot_break_the_profile_type(server, tmp_path):

@@ -15,7 +15,7 @@ from profremote.contract.options import Options
 from profremote.contract.profilers import GPROF_RATE
 from profremote.contract.wording import worded
 from profremote.errors import UsageError
-from profremote.profile.model import Recording
+from profremote.profile.model import CPU_CHECK, PROFILER_VERSION, Recording
 from profremote.profile.readers.gprof import read_gprof
 from profremote.recorder.checks import advice
 from profremote.recorder.checks.cpu_time import format_ns
@@ -106,7 +106,7 @@ class Gprof(LaunchingProfiler):
         sampled = format_ns(sum(output.sampled_ns for output in self._harvest.outputs))
         if used := self._used:
             check = f"{sampled} sampled, {format_ns(used.user_ns)} of user time over whole lives"
-            capture.profile.recordings[0].details["CPU check"] = check
+            capture.profile.recordings[0].details[CPU_CHECK] = check
         kept = []
         for finding in findings:
             if finding.is_a(of_samples.NO_SAMPLES):
@@ -186,7 +186,7 @@ class Gprof(LaunchingProfiler):
             profiler="gprof",
             commands=[f"GMON_OUT_PREFIX={PREFIX} COMMAND", "gprof --brief EXECUTABLE FILES"],
             details={
-                "Profiler version": self.notes.facts["version"],
+                PROFILER_VERSION: self.notes.facts["version"],
                 "Sampling": f"{GPROF_RATE} Hz, in the executables' own code",
                 "Data files": f"{len(self._harvest.outputs)}, of {names or 'nothing'}, {told}",
             },

@@ -12,7 +12,7 @@ from profremote.contract.findings import Finding, of_profilers, of_run, of_sampl
 from profremote.contract.options import Options
 from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
-from profremote.profile.model import Recording
+from profremote.profile.model import PROFILER_VERSION, Recording
 from profremote.recorder.profilers import helpers
 from profremote.recorder.profilers.base import Capture, Launch, Window
 from profremote.recorder.profilers.gprofng import tool
@@ -51,7 +51,7 @@ class Gprofng(LaunchingProfiler):
         rate = tool.choose_rate(collector, self.options)
         stuck = tool.is_stuck(collector, self.options.work_dir)
         self.notes.facts = {
-            "Profiler version": collector.name.removeprefix("gprofng "),
+            PROFILER_VERSION: collector.version or collector.name,
             "Sampling": f"{rate} Hz" + ", the only rate that this collector keeps" * stuck,
             "command": shlex.join([*collector.command(rate, Path(_EXPERIMENT)), "COMMAND"]),
             "stuck": "yes" * stuck,
@@ -68,7 +68,7 @@ class Gprofng(LaunchingProfiler):
         capture, facts = shaper.capture, self.notes.facts
         capture.processes_born = len({one.pid for one in experiments})
         capture.fix_for_silence = _BLIND_SPOTS
-        details = {caption: facts[caption] for caption in ("Profiler version", "Sampling")}
+        details = {caption: facts[caption] for caption in (PROFILER_VERSION, "Sampling")}
         details["Kernel time"] = "charged to the calling function"
         capture.profile.recordings = [
             Recording(profiler="gprofng", commands=[facts["command"]], details=details)

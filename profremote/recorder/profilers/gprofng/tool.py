@@ -30,6 +30,7 @@ _STUDIOS = "/opt/oracle/*studio*/bin"
 
 class Collector(NamedTuple):
     name: str
+    version: str
     collect: tuple[str, ...]
     display: tuple[str, ...]
     archive: tuple[str, ...]
@@ -44,12 +45,14 @@ def find_collector() -> Collector:
         shown = ask([gprofng, "--version"]).output.decode(errors="replace")
         version = "".join(re.findall(r"version (\d\S*)", shown)[:1])
         verbs = [("collect", "app"), ("display", "text"), ("archive",)]
-        return Collector(f"gprofng {version}".strip(), *((gprofng, *verb) for verb in verbs))
+        return Collector(
+            f"gprofng {version}".strip(), version, *((gprofng, *verb) for verb in verbs)
+        )
     if er_print := shutil.which("er_print", path=_path_with(_STUDIOS)):
         folder = os.path.dirname(er_print)  # Other programs are called collect, too.
         if shutil.which("collect", path=folder):
             programs = ("collect", "er_print", "er_archive")
-            return Collector("Studio collect", *((f"{folder}/{name}",) for name in programs))
+            return Collector("Studio collect", "", *((f"{folder}/{name}",) for name in programs))
     raise MissingProfilerError(
         "Neither gprofng nor Studio's collect is installed.",
         "`profremote provision --profiler gprofng` installs it, and so does `run` by default.",

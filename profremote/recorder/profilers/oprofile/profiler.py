@@ -16,7 +16,7 @@ from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
 from profremote.profile.atomic import save_for_rescue
 from profremote.profile.merge import merge
-from profremote.profile.model import CPU_TIME, Recording
+from profremote.profile.model import CPU_TIME, PROFILER_VERSION, Recording
 from profremote.recorder.checks import advice
 from profremote.recorder.profilers import helpers
 from profremote.recorder.profilers.base import Capture, Profiler, Progress, Window
@@ -137,7 +137,7 @@ class Oprofile(Profiler):
         if not profile.metrics:
             profile.add_metric(CPU_TIME)
         details = {
-            "Profiler version": notes.version,
+            PROFILER_VERSION: notes.version,
             "Stacks": "estimated from callers, which oprofile finds by frame pointers",
         }
         if notes.flat:

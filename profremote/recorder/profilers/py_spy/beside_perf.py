@@ -16,7 +16,16 @@ from profremote.contract import py_spy
 from profremote.contract.findings import Finding, of_python, of_samples, of_symbols
 from profremote.contract.options import Options
 from profremote.profile.filters import keep_rows
-from profremote.profile.model import CPU_TIME, JIT, KERNEL, WAITING_TIME, Frame, Profile, Table
+from profremote.profile.model import (
+    CPU_TIME,
+    JIT,
+    KERNEL,
+    PROFILER_VERSION,
+    WAITING_TIME,
+    Frame,
+    Profile,
+    Table,
+)
 from profremote.recorder.checks.wait_signs import OTHER, PREEMPTED
 from profremote.recorder.profilers.base import Capture, Progress, Window
 from profremote.recorder.profilers.perf.profiler import Perf
@@ -162,8 +171,8 @@ class PerfAndPySpy(Perf):
             recording.profiler = py_spy.NAME
             recording.details.pop("Waits", None)
             outdated.append(of_samples.WAITS_ESTIMATED)
-            recording.details["Profiler version"] = (
-                f"{py_spy.VERSION}, beside {recording.details['Profiler version']}"
+            recording.details[PROFILER_VERSION] = (
+                f"{py_spy.VERSION}, beside {recording.details[PROFILER_VERSION]}"
             )
         recording.commands += shaping.commands(self.options)
         recording.details["Python"] = (

@@ -10,7 +10,15 @@ from profremote.contract.findings import Finding, Problem, of_python, of_samples
 from profremote.contract.options import Options
 from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
-from profremote.profile.model import CPU_TIME, WAITING_TIME, WALL_TIME, Profile, Recording
+from profremote.profile.model import (
+    CPU_CHECK,
+    CPU_TIME,
+    PROFILER_VERSION,
+    WAITING_TIME,
+    WALL_TIME,
+    Profile,
+    Recording,
+)
 from profremote.recorder.checks import advice
 from profremote.recorder.profilers.base import Capture, Profiler, Progress, Window
 from profremote.recorder.profilers.py_spy import shaping
@@ -88,7 +96,7 @@ class PySpy(Profiler):
                 mode=self.options.mode,
                 commands=shaping.commands(self.options),
                 details={
-                    "Profiler version": py_spy.VERSION,
+                    PROFILER_VERSION: py_spy.VERSION,
                     "Sampling": shaping.describe_sampling(watches),
                 },
             )
@@ -97,7 +105,7 @@ class PySpy(Profiler):
         return Capture(profile, includes_system_time=True, fix_for_silence=fix)
 
     def amend(self, findings: list[Finding], capture: Capture) -> list[Finding]:
-        comparison = capture.profile.recordings[0].details.get("CPU check")
+        comparison = capture.profile.recordings[0].details.get(CPU_CHECK)
         missed = of_python.MISSED(comparison=comparison, cause=self._failure or _ITS_REACH)
         return [
             missed._replace(grade=one.grade) if one.is_a(of_samples.MISSING_CPU_TIME) else one

@@ -13,6 +13,7 @@ def test_an_idle_target_is_a_failure_with_a_cause_and_no_graph(start, run):
     done = run("--pid", start("sleep 1000"), "--duration", "300ms", status=1)
     assert "the target was idle" in done.findings["no_samples"]["message"]
     assert "Verdict: unusable" in done.stdout
+    assert done.summary["target_name"] == "sleep"
     assert not (done.folder / "db01/flamegraph.html").exists()
 
 
@@ -37,6 +38,7 @@ def test_a_target_that_mostly_waits_gets_wall_mode_suggested(start, run):
 def test_cut_stacks_are_counted(run):
     done = run("--launch", "python3 -c 'sum(range(20_000_000))'", "--call-graph", "dwarf,512")
     assert done.whole_stacks < 50
+    assert done.summary["target_name"] == "python3"
     assert "--call-graph dwarf,65528" in done.findings["cut_stacks"]["fix"]
 
 
