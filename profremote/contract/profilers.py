@@ -31,6 +31,9 @@ class Refusal(NamedTuple):
 class Abilities(NamedTuple):
     program: str
     """Answers `--version` once the profiler is installed."""
+    native_report: str
+    raw_data: str
+    """The names of its own files in a host's folder; empty for one that it does not write."""
     cannot: Mapping[str, str] = {}
     """By option, why it must keep its default, or be turned off."""
     attaches: bool = True
@@ -101,9 +104,11 @@ _ONLY_PERF = {
 }
 
 PROFILERS = {
-    "perf": Abilities("perf"),
+    "perf": Abilities("perf", "perf-report.txt", "perf.data.gz"),
     "gprof": Abilities(
         "gprof",
+        "gprof.txt",
+        "gmon.tar.gz",
         {
             **_ONLY_PERF,
             "event": "it samples only CPU time",
@@ -119,6 +124,8 @@ PROFILERS = {
     ),
     "gprofng": Abilities(
         "gprofng",
+        "gprofng.txt",
+        "experiments.data.tar.gz",
         {
             **_ONLY_PERF,
             "event": "only its clock profiling is read",
@@ -131,10 +138,16 @@ PROFILERS = {
     ),
     # operf refuses even --version on a machine without hardware counters.
     "oprofile": Abilities(
-        "opreport", {**_ONLY_PERF, "source": "its times are kept by function"}, refusals=_oprofile
+        "opreport",
+        "opreport.txt",
+        "oprofile.data.tar.gz",
+        {**_ONLY_PERF, "source": "its times are kept by function"},
+        refusals=_oprofile,
     ),
     py_spy.NAME: Abilities(
         py_spy.NAME,
+        "",
+        "py-spy.data.tar.gz",
         {
             "all": "it attaches to single processes",
             "lookback": "it keeps no rolling buffer",

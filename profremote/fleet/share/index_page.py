@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from profremote.exchange.share_zip import Manifest
 from profremote.fleet.pages.templates import load_template
-from profremote.fleet.share.staging import Shown, Stage
+from profremote.fleet.share.staging import Shown, StagingFolder
 from profremote.profile.model import KERNEL_RELEASE, PROFILER_VERSION, RECORDED_BY, SYSTEM
 from profremote.text import listed
 
@@ -18,7 +18,9 @@ _MOST_ROWS = 200
 _VERSIONS = (SYSTEM, KERNEL_RELEASE, PROFILER_VERSION, RECORDED_BY)
 
 
-def write_index(stage: Stage, manifest: Manifest, compared: bool, not_compared: str) -> None:
+def write_index(
+    stage: StagingFolder, manifest: Manifest, compared: bool, not_compared: str
+) -> None:
     template = load_template("share.html.j2", link=quote, listed=listed, systems=_systems)
     page = template.render(
         parts=stage.parts,
@@ -31,7 +33,7 @@ def write_index(stage: Stage, manifest: Manifest, compared: bool, not_compared: 
     Path(PAGE).write_text(page, "utf-8")
 
 
-def _files_in(folder: str, stage: Stage) -> list[str]:
+def _files_in(folder: str, stage: StagingFolder) -> list[str]:
     linked = (Path(member).name for member in stage.linked if member.startswith(f"{folder}/"))
     return sorted({*linked, *(path.name for path in Path(folder).iterdir())})
 

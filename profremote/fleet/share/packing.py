@@ -19,7 +19,7 @@ from profremote.fleet.share.host_names import HostNames
 from profremote.fleet.share.index_page import write_index
 from profremote.fleet.share.redaction import Redaction
 from profremote.fleet.share.sources import NO_HOST, Source, Sources
-from profremote.fleet.share.staging import RAW_DATA, Choices, Stage
+from profremote.fleet.share.staging import RAW_DATA, Choices, StagingFolder
 from profremote.profile import store
 from profremote.profile.comparison.alike import make_alike
 from profremote.profile.diff import compare
@@ -31,7 +31,7 @@ DIFF_TEXT, DIFF_PAGE = "diff.txt", "diff.html"
 
 
 class Packed(NamedTuple):
-    stage: Stage
+    stage: StagingFolder
     redaction: Redaction
     manifest: share_zip.Manifest
     members: dict[str, int]
@@ -59,7 +59,7 @@ def pack(sources: Sources, output: Path, choices: Choices) -> Packed:
     share_zip.check_count(sum(len(source.entries) for source in sources.found))
     hosts = _host_names(sources.found) if choices.replace_hosts else None
     redaction = Redaction(hosts, choices.drop_statements)
-    stage, root = Stage(choices, redaction), sources.scratch / "stage"
+    stage, root = StagingFolder(choices, redaction), sources.scratch / "stage"
     root.mkdir()
     with contextlib.chdir(root):
         for source in sources.found:
@@ -99,7 +99,7 @@ def _own_names(profile: Profile) -> Iterator[tuple[str, str]]:
             yield name, one.host
 
 
-def _manifest(stage: Stage, sources: Sources, choices: Choices) -> share_zip.Manifest:
+def _manifest(stage: StagingFolder, sources: Sources, choices: Choices) -> share_zip.Manifest:
     """What was taken out of a zip that is shared again stays out."""
     earlier = [manifest for _, manifest in sources.zips.values()] if sources.only_zips else []
     replaced = bool(earlier) and all(one["hosts_replaced"] for one in earlier)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from profremote.contract.profilers import PROFILERS
 from profremote.contract.summary import checked_summary
 from profremote.errors import ProfremoteError, UsageError
 from profremote.exchange.share_zip import Part
@@ -25,15 +26,9 @@ from profremote.profile.statements import servers_of
 from profremote.profile.verdict import Verdict
 from profremote.report.files import HTML_REPORT, write_reports
 
-PERF_REPORT = "perf-report.txt"
-NATIVE_REPORTS = (PERF_REPORT, "opreport.txt", "gprof.txt", "gprofng.txt")
-RAW_DATA = (
-    "perf.data.gz",
-    "oprofile.data.tar.gz",
-    "experiments.data.tar.gz",
-    "py-spy.data.tar.gz",
-    "gmon.tar.gz",
-)
+PERF_REPORT = PROFILERS["perf"].native_report
+NATIVE_REPORTS = tuple(one.native_report for one in PROFILERS.values() if one.native_report)
+RAW_DATA = tuple(one.raw_data for one in PROFILERS.values() if one.raw_data)
 _DATA = (store.FILE_NAME, MANIFEST, history.SUMMARY)
 _GONE = ProfremoteError("Its profile was no longer in the run's folder.")
 _MALFORMED = (ProfremoteError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -76,7 +71,7 @@ class Staged:
     """The run's hosts that gave no profile."""
 
 
-class Stage:
+class StagingFolder:
     """Paths are relative to the working folder, so that no page can tell where that was."""
 
     def __init__(self, choices: Choices, redaction: Redaction) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from profremote.contract.findings import Finding, of_profilers, of_samples
 from profremote.contract.options import Options
-from profremote.contract.profilers import GPROF_RATE
+from profremote.contract.profilers import GPROF_RATE, PROFILERS
 from profremote.contract.wording import worded
 from profremote.errors import UsageError
 from profremote.profile.model import CPU_CHECK, PROFILER_VERSION, Recording
@@ -39,7 +39,7 @@ from profremote.system import procfs
 from profremote.system.procfs import CpuTime, Process
 from profremote.text import listed
 
-NATIVE_REPORT, DATA_FILES = "gprof.txt", "gmon.tar.gz"
+NATIVE_REPORT, DATA_FILES = PROFILERS["gprof"].native_report, PROFILERS["gprof"].raw_data
 _MOST_CYCLES = 5
 
 

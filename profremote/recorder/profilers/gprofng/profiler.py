@@ -10,6 +10,7 @@ from pathlib import Path
 
 from profremote.contract.findings import Finding, of_profilers, of_run, of_samples
 from profremote.contract.options import Options
+from profremote.contract.profilers import PROFILERS
 from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
 from profremote.profile.model import PROFILER_VERSION, Recording
@@ -23,7 +24,7 @@ from profremote.symbols.elf.file import ElfError, ElfFile
 from profremote.system.procfs import Process
 from profremote.text import listed, plural
 
-NATIVE_REPORT, RAW_DATA = "gprofng.txt", "experiments.data.tar.gz"
+NATIVE_REPORT, RAW_DATA = PROFILERS["gprofng"].native_report, PROFILERS["gprofng"].raw_data
 _EXPERIMENT = "test.er"
 # Not -header, which prints the program's arguments.
 _VIEWS = ("-limit", "200", "-functions", "-lines", "-callers-callees", "-calltree")

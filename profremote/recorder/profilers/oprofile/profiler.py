@@ -11,7 +11,7 @@ from pathlib import Path
 
 from profremote.contract.findings import Finding, Problem, of_files, of_profilers, of_samples
 from profremote.contract.options import Options
-from profremote.contract.profilers import oprofile_counts_kernel
+from profremote.contract.profilers import PROFILERS, oprofile_counts_kernel
 from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
 from profremote.profile.atomic import save_for_rescue
@@ -28,7 +28,7 @@ from profremote.recorder.target.accounting import Tracker
 from profremote.system.limits import OWN_NAME
 from profremote.system.procfs import Process
 
-NATIVE_REPORT, RAW_DATA = "opreport.txt", "oprofile.data.tar.gz"
+NATIVE_REPORT, RAW_DATA = PROFILERS["oprofile"].native_report, PROFILERS["oprofile"].raw_data
 _CLOCK_TOLERANCE = 0.4  # The clock speed varies with load and temperature.
 _BLIND_SPOTS = worded(
     "operf can miss a busy thread, above all one that starts after it. "

@@ -9,6 +9,7 @@ from pathlib import Path
 from profremote.contract import py_spy
 from profremote.contract.findings import Finding, of_python
 from profremote.contract.options import Options
+from profremote.contract.profilers import PROFILERS
 from profremote.profile.model import (
     CPU_TIME,
     JIT,
@@ -28,7 +29,7 @@ from profremote.recorder.profilers.py_spy.weighing import TORN, WITHOUT_GIL, Row
 from profremote.text import plural
 from profremote.units import NS_PER_SECOND
 
-RAW_DATA = "py-spy.data.tar.gz"
+RAW_DATA = PROFILERS["py-spy"].raw_data
 _NOTED, _DEGRADES = 0.05, 0.2
 _TORN_NOTED, _TORN_DEGRADES = 0.02, 0.05  # All of it may be one function's.
 _BRIEF_NS = 2 * NS_PER_SECOND
