@@ -70,7 +70,7 @@ def _dispatch(argv: list[str]) -> int:
 
 
 def _run_command(name: str, arguments: list[str]) -> int:
-    import argparse
+    import argparse  # `--help` starts sooner without this and difflib.
 
     if name not in COMMANDS:
         raise _unknown_command(name)

@@ -1,5 +1,6 @@
 """What docs/architecture.md says of the source."""
 
+import ast
 import graphlib
 import re
 from collections import Counter
@@ -25,9 +26,10 @@ def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
-def test_each_folder_says_what_it_is_for():
-    for folder in FOLDERS:
-        assert (folder / "__init__.py").read_text().startswith('"""'), folder
+def test_each_folder_says_what_it_is_for_and_what_it_may_import():
+    for folder in FOLDERS[1:]:
+        said = ast.get_docstring(ast.parse((folder / "__init__.py").read_text()))
+        assert re.search("[Ii]mport", said), folder
 
 
 def test_no_folder_holds_more_than_15_modules():

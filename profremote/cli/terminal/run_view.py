@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import sys
+import webbrowser
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -92,8 +93,6 @@ def _display(yes: bool) -> Display:
 
 
 def _open_in_browser(fleet: FleetRun) -> None:
-    import webbrowser
-
     page = fleet.folder.path / FLEET_PAGE
     if len(fleet.outcomes) == 1:
         page = fleet.folder.host_path(fleet.outcomes[0].name) / "flamegraph.html"

@@ -1,1 +1,4 @@
-"""The one client of the recorder: the CLI's, a play's job's and a schedule's."""
+"""The one client of the recorder: the CLI's, a play's job's and a schedule's.
+
+May import the rest of `contract`.
+"""

@@ -1,1 +1,4 @@
-"""What the controller and a host must agree on about schedules."""
+"""What the controller and a host must agree on about schedules.
+
+May import the rest of `contract`.
+"""

@@ -1,1 +1,1 @@
-"""The page about a run's many hosts. It reads what is stored; of `fleet`, only `results`."""
+"""The page about a run's many hosts. Of `fleet`, it imports only `results`."""

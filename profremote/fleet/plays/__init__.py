@@ -1,1 +1,4 @@
-"""What the collection's plugins do on the controller. Needs nothing beyond ansible-core."""
+"""What the collection's plugins do on the controller. Needs nothing beyond ansible-core.
+
+May import all of `fleet` but `symbolize`.
+"""

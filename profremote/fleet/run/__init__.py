@@ -1,4 +1,4 @@
 """A run on many hosts: the plan, each host's part, keeping them in step, and the ending.
 
-May import all of `fleet` but `plays`, `schedules` and `symbolize`.
+May import all of `fleet` but `plays`, `share`, `schedules` and `symbolize`.
 """

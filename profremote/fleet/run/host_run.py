@@ -18,6 +18,7 @@ from profremote.contract.summary import FindingJson
 from profremote.errors import ProfremoteError
 from profremote.fleet.inventory.hosts import Access
 from profremote.fleet.provisioning import provision
+from profremote.fleet.provisioning.py_spy import wheel_for
 from profremote.fleet.results.cost import Stopwatch
 from profremote.fleet.results.outcome import HostOutcome
 from profremote.fleet.results.run_folder import RunFolder
@@ -254,8 +255,6 @@ class HostRun:
         context.news.set()
 
     def _send_py_spy(self, machine: str) -> None:
-        from profremote.fleet.provisioning.py_spy import wheel_for
-
         assert self._channel
         answer = messages.PySpyWheel()
         if self.options.provision == "auto" and (answer := wheel_for(machine)).payload:

@@ -20,6 +20,7 @@ from profremote.fleet.inventory.hosts import Access, Host
 from profremote.fleet.inventory.select import select_hosts
 from profremote.fleet.inventory.settings import settings_for
 from profremote.fleet.results.run_folder import check_output
+from profremote.symbols.servers import check_addresses
 from profremote.units import format_size
 
 T = TypeVar("T")
@@ -222,6 +223,4 @@ def _check_sources(folder: str, urls: tuple[str, ...]) -> None:
 
         files_in(Path(folder).expanduser())
     if urls:
-        from profremote.symbols.servers import check_addresses
-
         check_addresses(Options(debuginfod_urls=urls))

@@ -13,6 +13,7 @@ from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
 from profremote.fleet.inventory.hosts import Access, Host
 from profremote.fleet.provisioning import provision
+from profremote.fleet.provisioning.py_spy import wheel_for
 from profremote.fleet.transport.connect import connect
 from profremote.units import format_duration
 
@@ -86,8 +87,6 @@ def examine(host: Host, options: Options, access: Access) -> Readiness:
 
 
 def _why_no_py_spy(machine: str) -> ProfremoteError | None:
-    from profremote.fleet.provisioning.py_spy import wheel_for
-
     return wheel_for(machine).failure
 
 

@@ -1,1 +1,1 @@
-"""Names the frames of a finished run. May import all of `fleet`."""
+"""Names the frames of a finished run. May import all of `fleet` but `plays`."""

@@ -1,6 +1,6 @@
 """The profilers: a package for each name in `contract.profilers`, with a `profiler.PROFILER`.
 
-May import `target`, `runtimes`, `workload` and `checks`. Only the one that a run uses is loaded.
+May import `checks` and below. Only the one that a run uses is loaded.
 """
 
 from __future__ import annotations

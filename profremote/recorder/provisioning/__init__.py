@@ -1,1 +1,1 @@
-"""A host's side of the roles that install and remove. May import all of `recorder`."""
+"""A host's side of the roles that install and remove. May import `schedule` and below."""

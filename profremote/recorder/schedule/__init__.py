@@ -1,1 +1,4 @@
-"""Jobs that a host runs by itself, at set times or on a trigger, with no controller."""
+"""Jobs that a host runs by itself, at set times or on a trigger, with no controller.
+
+May import `session`, `local` and below.
+"""

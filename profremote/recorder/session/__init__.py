@@ -1,4 +1,4 @@
 """One recording, from the request to the stored result.
 
-May import all of `recorder` but `detached`, `schedule` and `provisioning`.
+May import `observers`, `readiness` and below.
 """

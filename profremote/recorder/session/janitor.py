@@ -26,7 +26,7 @@ kill -s KILL -- "-$GROUP"
 """
 _SALVAGE = (
     "import sys; sys.path.insert(0, sys.argv[1]); "
-    "from profremote.recorder.session.janitor import salvage; salvage(sys.argv[2])"
+    f"from {__name__} import salvage; salvage(sys.argv[2])"
 )
 
 
@@ -58,9 +58,8 @@ class Janitor:
 
 
 def salvage(path: str) -> None:
-    from profremote.recorder.session.reporting import (
-        Reporter,  # No recording waits for this to load.
-    )
+    # No recording waits for this to load.
+    from profremote.recorder.session.reporting import Reporter
 
     scratch = Scratch(Path(path))
     try:

@@ -1,1 +1,4 @@
-"""Programs that are sent to a host as text, to start the recorder there. Python 3.9, no files."""
+"""Programs that are sent to a host as text, to start the recorder there. Python 3.9, no files.
+
+Imports nothing of ours until the bundle has arrived.
+"""
