@@ -5,6 +5,7 @@ import posixpath
 import re
 import shutil
 import stat
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -12,9 +13,11 @@ from urllib.parse import unquote
 
 import pytest
 
+from profremote.contract.profilers import PROFILERS
 from profremote.fleet.share.host_names import HostNames
 from profremote.fleet.share.staging import NATIVE_REPORTS, RAW_DATA
 from profremote.profile.model import OWN_NAME
+from profremote.recorder.profilers import profiler_class
 from tests.hosts import REPOSITORY
 from tests.unit.share import cases
 from tests.unit.share.cases import HOST_WORDS, STATEMENT_WORDS, members, telling
@@ -145,12 +148,12 @@ def test_logs_and_raw_data_only_on_request(runs, case):
     assert stat.S_IMODE(case.stat().st_mode) == 0o600
 
 
-def test_every_profilers_files_are_known():
-    sources = (REPOSITORY / "profremote/recorder/profilers").rglob("*.py")
-    text = "".join(path.read_text() for path in sources)
-    declared = " ".join(re.findall(r"^(?:NATIVE_REPORT|RAW_DATA)\b.* = (.*)", text, re.M))
-    names = set(re.findall(r'"(.+?)"', declared))
-    assert {"perf.data.gz", "gprof.txt"} <= names <= {*NATIVE_REPORTS, *RAW_DATA}
+@pytest.mark.parametrize("name", PROFILERS)
+def test_every_profilers_files_are_known(name):
+    module = vars(sys.modules[profiler_class(name).__module__])
+    written = {module[key] for key in ("NATIVE_REPORT", "RAW_DATA", "DATA_FILES") if key in module}
+    assert written <= {*NATIVE_REPORTS, *RAW_DATA}
+    assert PROFILERS[name].raw_data in RAW_DATA
 
 
 @pytest.mark.parametrize(
