@@ -39,14 +39,9 @@ def events_of(pid: int) -> Iterator[int]:
                 yield ctypes.CDLL(None).syscall(_PIDFD_GETFD, process, int(link.name), 0)
 
 
-def cpu_share(pids: list[int], seconds: float) -> float:
-    def used_ns() -> int:
-        files = [one for pid in pids for one in Path(f"/proc/{pid}/task").glob("*/schedstat")]
-        return sum(int(one.read_text().split()[0]) for one in files)
-
-    before = used_ns()
-    time.sleep(seconds)
-    return (used_ns() - before) / 1e9 / seconds
+def used_seconds(pids: list[int]) -> float:
+    files = [one for pid in pids for one in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+    return sum(int(one.read_text().split()[0]) for one in files) / 1e9
 
 
 def main(pairs: str, seconds: str, *names: str) -> None:
@@ -54,7 +49,9 @@ def main(pairs: str, seconds: str, *names: str) -> None:
     events = [event for pid in pids for event in events_of(pid)]
     if not events or min(events) < 0:
         sys.exit("The profiler's events cannot be reached.")
-    share = cpu_share(pids, float(seconds))
+    before = used_seconds(pids)
+    time.sleep(float(seconds))
+    steady = used_seconds(pids)
     client = subprocess.Popen(
         ["mariadb", "-Nn"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
     )
@@ -84,7 +81,11 @@ def main(pairs: str, seconds: str, *names: str) -> None:
     finally:
         switch(True)
     on, off = ([pair[side] for pair in rates] for side in (True, False))
-    print(json.dumps({"on": on, "off": off, "cpu_share": share}))
+    shares = {
+        "cpu_share": (steady - before) / float(seconds),
+        "switched_cpu_share": (used_seconds(pids) - steady) / (len(on) * _SLICE_SECONDS),
+    }
+    print(json.dumps({"on": on, "off": off, **shares}))
 
 
 if __name__ == "__main__":

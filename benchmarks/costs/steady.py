@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.figures import Line, bound, compare, median_interval
 from benchmarks.lab import Lab
 
-_SETTLING_SECONDS, _COUNTED_SECONDS = 22, 15
+_SETTLING_SECONDS, _COUNTED_SECONDS = 60, 15
 _OURS = ("profremote", "perf", "mariadb")
 _BY_HAND = {
     "`perf record -F 99 -a -g`": "-F 99 -a -g",
@@ -35,7 +35,7 @@ def steady(lab: Lab) -> Iterator[Line]:
         ("`--mode memory`", ("--mode", "memory"), 0.95, None),
     ):
         with _recording(lab, *options):
-            time.sleep(_SETTLING_SECONDS)
+            time.sleep(lab.seconds(_SETTLING_SECONDS))
             found = measure(lab.pairs, lab.seconds(_COUNTED_SECONDS), *_OURS)
         yield from _lines(caption, found, least_kept, most_cpu)
         if options:
@@ -73,3 +73,5 @@ def _lines(
     what = f"sysbench on MariaDB, once steady: {caption}, on against off"
     yield compare(what, found["on"], found["off"], "{:,.0f} queries/s".format, at_least=least_kept)
     yield bound("- its own CPU", found["cpu_share"], "{:.2%} of one".format, at_most=most_cpu)
+    caught_up = found["switched_cpu_share"]
+    yield bound("- that while it is switched, for the time on", caught_up, "{:.2%} of one".format)
