@@ -111,4 +111,4 @@ def test_a_schedule_goes_on_after_a_reboot(guest, controller):
     controller.profremote("fetch", "--hosts", "db01", timeout=500)
     report = (controller.cwd / "profiles/schedules/steady/db01/latest/report.txt").read_text()
     print(report)
-    assert "one_round > sixty" in " ".join(report.split())
+    assert "sixty  [shares]" in report and "one_round  [shares]" in report

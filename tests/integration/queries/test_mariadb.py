@@ -138,6 +138,24 @@ def test_a_full_server_gets_its_last_connection_back(db01, record):
     assert "PROCESS" not in shut_out["fix"]
 
 
+@pytest.mark.slow
+def test_slow_answers_are_told_until_a_longer_run_has_enough(db01, record):
+    client = db01.run("realpath $(command -v mariadb)").stdout.strip()
+    late = (
+        'while read -r line; do case $line in profremote-end) sleep 0.2;; esac; echo "$line"; done'
+    )
+    db01.run(["mv", client, f"{client}.real"])
+    try:
+        db01.put(client, f'#!/bin/bash\n{client}.real "$@" 2>&1 | {late}\n', mode=0o755)
+        brief, long = (record(db01, "mysqld", seconds, status=None) for seconds in (14, 45))
+    finally:
+        db01.run(["mv", f"{client}.real", client])
+
+    assert "longer --duration" in brief.findings["queries_slow"]["fix"]
+    assert "queries_slow" not in long.findings
+    assert long.server["polls"] < 45
+
+
 def test_a_stopped_server_is_not_called_idle(db01, record):
     db01.run("kill -STOP $(pidof mariadbd)")
     try:

@@ -16,7 +16,8 @@ from profremote.recorder.profilers.base import Window
 from profremote.text import plural
 from profremote.units import NS_PER_SECOND
 
-_SLOW_SECONDS = 1.0
+_SLOW_SECONDS, _ENOUGH_POLLS = 1.0, 10
+"""A usual run of two seconds has as many. From there on the margins say enough."""
 _IDLE_NS = NS_PER_SECOND // 10
 
 
@@ -89,5 +90,7 @@ def _findings(poller: Poller, elapsed_ns: int) -> Iterator[Finding]:
     elif poller.problem:
         share = min(1, tally.polled_ns / elapsed_ns)
         yield of_queries.QUERIES_INTERRUPTED(server=server, share=share, cause=poller.problem.cause)
-    elif tally.polls and (seconds := tally.polled_ns / tally.polls / NS_PER_SECOND) > _SLOW_SECONDS:
-        yield of_queries.QUERIES_SLOW(server=server, seconds=seconds)
+    elif 0 < tally.polls < _ENOUGH_POLLS:
+        seconds = tally.polled_ns / tally.polls / NS_PER_SECOND
+        if seconds > _SLOW_SECONDS:
+            yield of_queries.QUERIES_SLOW(server=server, seconds=seconds)
