@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import tempfile
 import threading
 from pathlib import Path
 
 from profremote.errors import ProfremoteError, UsageError
+from profremote.fleet.inventory.settings import Login
 from profremote.fleet.transport import ssh_errors
 from profremote.fleet.transport.ssh_config import SshConfig
 from profremote.system.streams import ClientStream
@@ -92,7 +95,21 @@ def _client(config: SshConfig) -> list[str]:
 
 def _control_socket(bastion: SshConfig) -> Path:
     with _sockets_lock:
-        return _socket_folder() / hashlib.sha256(repr(bastion.login).encode()).hexdigest()[:12]
+        return _socket_for(bastion.login)
+
+
+@functools.cache
+def _socket_for(login: Login) -> Path:
+    path = _socket_folder() / hashlib.sha256(repr(login).encode()).hexdigest()[:12]
+    atexit.register(_end_master, login.program, path)
+    return path
+
+
+def _end_master(program: str, socket: Path) -> None:
+    """It would otherwise outlive us, for as long as it thinks that a channel is open."""
+    order = [program, "-F", os.devnull, "-S", str(socket), "-O", "exit", "bastion"]
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(order, stdin=subprocess.DEVNULL, capture_output=True, timeout=2, check=False)
 
 
 @functools.cache
