@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Protocol
 
 from profremote.contract.options import Options
 from profremote.profile.model import Profile, Recording
@@ -17,6 +17,16 @@ from profremote.recorder.profilers.perf.stream.replay import Replay
 from profremote.recorder.target.accounting import Tracker
 
 
+class Round(Protocol):
+    """What a mode records beside the sampler."""
+
+    def poll(self) -> None: ...
+
+    def progress(self) -> Progress: ...
+
+    def end(self) -> None: ...
+
+
 class Extension:
     """This one adds nothing. The calls come in this order, those up to `finish` in each round.
 
@@ -25,6 +35,8 @@ class Extension:
 
     sampler_layout: Callable[[], Layout]
     """From `arm` on. Samples that are added must have stacks of the same form."""
+    _round: Round | None = None
+    """From `arm` until `finish`."""
 
     def __init__(self, notes: Notes, folder: Path) -> None:
         self.notes = notes
@@ -39,13 +51,17 @@ class Extension:
 
     def poll(self) -> None:
         """A few times a second."""
+        if self._round:
+            self._round.poll()
 
     def progress(self) -> Progress:
         """Of the current round."""
-        return Progress()
+        return self._round.progress() if self._round else Progress()
 
     def end(self) -> None:
         """Before the sampler stops."""
+        if self._round:
+            self._round.end()
 
     def finish(self, started: bool) -> Progress:
         """After it has. The round's totals."""

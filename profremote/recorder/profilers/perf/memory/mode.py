@@ -37,17 +37,6 @@ class Growth(Extension):
         self._round.start()
         return []
 
-    def poll(self) -> None:
-        if self._round:
-            self._round.poll()
-
-    def progress(self) -> Progress:
-        return self._round.progress() if self._round else Progress()
-
-    def end(self) -> None:
-        if self._round:
-            self._round.end()
-
     def finish(self, started: bool) -> Progress:
         ended, self._round = self._round, None
         if not (ended and started):

@@ -29,17 +29,6 @@ class Waits(Extension):
         self.notes.waits.append(self._round.notes)
         return self._round.commands
 
-    def poll(self) -> None:
-        if self._round:
-            self._round.poll()
-
-    def progress(self) -> Progress:
-        return self._round.progress() if self._round else Progress()
-
-    def end(self) -> None:
-        if self._round:
-            self._round.end()
-
     def finish(self, started: bool) -> Progress:
         ended, self._round = self._round, None
         if not ended:
