@@ -49,6 +49,7 @@ FEW_SAMPLES = Kind(
     NOTE_OR_FLAW,
     "With {samples}, a function's share may be off by up to {margin} points.",
 )
+WIDE_MARGIN = Kind("wide_margin", FLAW, "A function's share may be off by up to {margin} points.")
 LOST_SAMPLES = Kind(
     "lost_samples",
     NOTE_OR_FLAW,

@@ -21,6 +21,9 @@ from profremote.units import NS_PER_SECOND
 
 ENOUGH_SAMPLES, PLENTY_OF_SAMPLES = 50, 400
 _POINTS_FOR_ONE_SAMPLE = 98  # Of a half share, in 95 runs of 100.
+_MOST_POINTS_BY_CHANCE = _POINTS_FOR_ONE_SAMPLE / math.sqrt(ENOUGH_SAMPLES)
+_MOST_POINTS = 20
+"""With the allowances for what may have gone wrong."""
 _POINTS_IF_ALL_GUESSED = 50
 _UNSAMPLED_NOTED, _UNSAMPLED_DEGRADES = 0.02, 0.05
 _PULLED_POINTS, _PULLED_NOTED = 9, 3  # See docs/verdict.md.
@@ -31,26 +34,26 @@ _FASTEST_ADVISED = 4000
 def check_margin(capture: Capture, usage: Usage | None, options: Options) -> Iterator[Finding]:
     """Also puts the margin among the recording's details. A wait that was timed and has its own
     stack makes no share uncertain."""
-    profile, column = capture.profile, 0
-    if profile.metrics[0] == HELD:  # Its mode knows which samples were left to chance.
+    if capture.profile.metrics[0] == HELD:  # Its mode knows which samples were left to chance.
         return
-    by_waits = _points_by_waits(profile)
-    if by_waits:
-        _state_margin(profile, by_waits)
-    if profile.recordings[0].profiler == py_spy.NAME:  # It samples waits too.
-        profile = without_idle(profile)
-    elif profile.metrics[0] in (WALL_TIME, WAITING_TIME):
-        if profile.metrics[0] == WAITING_TIME or CPU_TIME not in profile.metrics:
-            return
-        profile, column = without_idle(profile), profile.metrics.index(CPU_TIME)
-    if not (variance := sampling_variance(profile, column)):
+    by_waits = sum(of_waits := _points_by_waits(capture.profile))
+    profile, column = _sampled_part(capture.profile)
+    if column is None or not (variance := sampling_variance(profile, column)):
+        if by_waits:
+            margin = _state_margin(profile, by_waits)
+            if by_waits > _MOST_POINTS_BY_CHANCE:
+                yield _wide_margin(margin, profile, options, *of_waits)
         return
     total = sum(profile.samples.weights[0])
     worth = total**2 / variance
     unsampled = capture.unsampled_ns / (total + capture.unsampled_ns)
     chance = math.hypot(_POINTS_FOR_ONE_SAMPLE / math.sqrt(worth or 1), by_waits)
     pulled = _PULLED_POINTS * _weight_that_may_pull(profile, column, usage) / total
-    margin = _state_margin(profile, chance + pulled + 100 * (unsampled + capture.lost_share))
+    points = chance + pulled + 100 * unsampled
+    margin = _state_margin(profile, points + 100 * capture.lost_share)
+    is_flawed = worth < ENOUGH_SAMPLES or unsampled >= _UNSAMPLED_DEGRADES
+    if (chance > _MOST_POINTS_BY_CHANCE or points >= _MOST_POINTS) and not is_flawed:
+        yield _wide_margin(margin, capture.profile, options, *of_waits)
     if worth < PLENTY_OF_SAMPLES:
         count = sum(compress(profile.samples.count, profile.samples.weights[column]))
         samples = plural(count, "sample") + " of unequal weight" * (count > 2 * worth)
@@ -73,17 +76,46 @@ def check_margin(capture: Capture, usage: Usage | None, options: Options) -> Ite
         )
 
 
+def _sampled_part(profile: Profile) -> tuple[Profile, int | None]:
+    """With the column of the weights that a timer sampled, if any."""
+    if profile.recordings[0].profiler == py_spy.NAME:  # It samples waits too.
+        return without_idle(profile), 0
+    if profile.metrics[0] not in (WALL_TIME, WAITING_TIME):
+        return profile, 0
+    if profile.metrics[0] == WAITING_TIME or CPU_TIME not in profile.metrics:
+        return profile, None
+    return without_idle(profile), profile.metrics.index(CPU_TIME)
+
+
+def _wide_margin(
+    margin: str, profile: Profile, options: Options, by_chance: float, by_guesses: float
+) -> Finding:
+    """No length of recording helps against the guesses."""
+    fix = _longer(options) + "."
+    if any(one.burst for one in profile.timed_waits.values()):
+        timed = worded("{--scope process}, which times every wait at a few microseconds each.")
+        if advice.accepts(options, scope="process"):
+            fix = f"Use {timed}" if by_guesses > by_chance else f"{_longer(options)}, or {timed}"
+    return of_samples.WIDE_MARGIN(margin=margin, fix=fix)
+
+
+def _longer(options: Options) -> str:
+    return worded("Use a longer {--duration}") if options.fixed_duration else "Use more work"
+
+
 def _state_margin(profile: Profile, points: float) -> str:
     margin = f"{math.ceil(10 * points) / 10:g}" if points < 5 else f"{round(min(points, 100))}"
     profile.recordings[0].details["Margin"] = f"a share is right to {margin} points, 19 times in 20"
     return margin
 
 
-def _points_by_waits(profile: Profile) -> float:
-    """Threads often wait for the same thing, so all that a burst saw counts as one sample. So does
+def _points_by_waits(profile: Profile) -> tuple[float, float]:
+    """By chance, and by the stacks that are guessed for waits in the run queue.
+
+    Threads often wait for the same thing, so all that a burst saw counts as one sample. So does
     all the time that a stack was lent to."""
     if not profile.timed_waits:
-        return 0
+        return 0, 0
     unsure: Counter[int] = Counter()
     shared_ns: Counter[tuple[int, int]] = Counter()
     sharers: Counter[tuple[int, int]] = Counter()
@@ -99,7 +131,7 @@ def _points_by_waits(profile: Profile) -> float:
                     sharers[timed.sighting] += timed.lengths.count
     lent = (ns - ns / sharers[one] for one, ns in shared_ns.items())
     chance = _POINTS_FOR_ONE_SAMPLE * math.hypot(*unsure.values(), *lent)
-    return (chance + _POINTS_IF_ALL_GUESSED * queued) / (total or 1)
+    return chance / (total or 1), _POINTS_IF_ALL_GUESSED * queued / (total or 1)
 
 
 def _weight_that_may_pull(profile: Profile, column: int, usage: Usage | None) -> int:
@@ -112,7 +144,7 @@ def _weight_that_may_pull(profile: Profile, column: int, usage: Usage | None) ->
 
 
 def _more_samples(options: Options, worth: float, hardly_ran: bool) -> str:
-    fix = worded("Use a longer {--duration}") if options.fixed_duration else "Use more work"
+    fix = _longer(options)
     if not options.has_trigger:  # A schedule refuses the two together.
         rounds = math.ceil(2 * options.repeat * PLENTY_OF_SAMPLES / (worth or 1))
         fix += ", or " + option("repeat", min(rounds, 1000))

@@ -4,6 +4,8 @@ import random
 import re
 from types import SimpleNamespace
 
+import pytest
+
 from profremote.contract.options import Options
 from profremote.profile.model import CPU_TIME, Frame, Labels, Module, Profile, Recording
 from profremote.recorder.checks import waiting
@@ -71,6 +73,31 @@ def test_the_margin_covers_the_stacks_that_like_waits_share():
         beyond += abs(100 * first / sum(profile.samples.weights[0]) - true) > margin_of(profile)
     assert beyond <= 3
     assert margin_of(two_places(0, one_in=1)[0]) == 0
+
+
+def flaws_of(profile, **flags):
+    options = Options.resolve({"target": "db", "mode": "offcpu", "duration": 5, **flags})
+    found = check_margin(SimpleNamespace(profile=profile), None, options)
+    return {one.code: one for one in found if one.grade == "degraded"}
+
+
+def test_a_wide_margin_degrades_the_profile():
+    assert not flaws_of(two_places(0, one_in=4)[0])
+    profile = two_places(0, one_in=100)[0]
+    finding = flaws_of(profile)["wide_margin"]
+    assert margin_of(profile) > 20 and f"{margin_of(profile):g} points" in finding.message
+    assert finding.fix == "Use a longer --duration."
+
+
+@pytest.mark.parametrize(("bursts", "queued"), [(10, False), (1600, True)])
+def test_a_longer_recording_is_advised_only_where_it_narrows_the_margin(bursts, queued):
+    profile = two_places(0, one_in=1)[0]
+    profile.timed_waits = {
+        key: one._replace(burst=1 + at % bursts, unsure_ns=5 * MS, queued=queued)
+        for at, (key, one) in enumerate(profile.timed_waits.items())
+    }
+    fix = flaws_of(profile)["wide_margin"].fix
+    assert "--scope process" in fix and ("--duration" in fix) != queued
 
 
 def test_the_waits_of_short_lived_threads_are_not_called_idle_for_want_of_a_stack():
