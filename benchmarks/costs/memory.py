@@ -1,11 +1,10 @@
 """What `--mode memory` costs a database, and a target that does little but fault."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchmarks.costs.overhead import Load
-from benchmarks.costs.pace import watch_pace
+from benchmarks.costs.database import Bench
 from benchmarks.figures import Line, bound, compare, interleave
 from benchmarks.lab import Lab, Run, figure
 from tests.programs import build
@@ -25,27 +24,12 @@ def memory(lab: Lab) -> Iterator[Line]:
 
 
 def _database(lab: Lab) -> Iterator[Line]:
-    seconds, host = lab.seconds(20), lab.mariadb
-    load = lab.load(seconds)
-    host.put("/tmp/load.sh", load)
-    pace = lab.enter_context(watch_pace())
-
-    def recorded() -> Load:
-        # A warm server may have no page fault at all, and then the verdict is `unusable`.
-        run = lab.run("db01", "--target", "mysqld", "--workload", load, *_MODE, also_fine=1)
-        return Load.of(run.workload_log(), pace, run.summary["cost"]["recording_cpu_seconds"])
-
-    def alone() -> Load:
-        return Load.of(lab.time(["ssh", host.name, "sh /tmp/load.sh"]).output, pace)
-
-    found = interleave(lab.pairs, ours=recorded, alone=alone)
-    usual = statistics.median(one.pace for one in found["alone"])
-    ours, base = (
-        [Speed(one.queries_per_second * usual / one.pace, one.profiler_cpu_share) for one in loads]
-        for loads in (found["ours"], found["alone"])
+    bench = Bench(lab, lab.mariadb)
+    # A warm server may have no page fault at all, and then the verdict is `unusable`.
+    found = interleave(
+        lab.pairs, ours=lambda: bench.recorded(*_MODE, also_fine=1), alone=bench.alone
     )
-    what = f"sysbench on MariaDB for {seconds} s"
-    yield from _lines(what, ours, base, "{:,.0f} queries/s".format, at_least=0.95)
+    yield from bench.kept("`--mode memory`", found["ours"], found["alone"], 0.95)
 
 
 def _churn(lab: Lab) -> Iterator[Line]:
@@ -62,19 +46,8 @@ def _churn(lab: Lab) -> Iterator[Line]:
         ours=lambda: speed(lab.run("db01", "--launch", command, *_MODE, also_fine=1)),
         alone=lambda: Speed(figure(host.run(command).stdout, "faults a second")),
     )
-    what = "A thread that only takes memory and frees it"
-    yield from _lines(what, found["ours"], found["alone"], "{:,.0f} faults/s".format)
-
-
-def _lines(
-    what: str,
-    ours: list[Speed],
-    alone: list[Speed],
-    show: Callable[[float], str],
-    at_least: float | None = None,
-) -> Iterator[Line]:
-    rates, base = [one.rate for one in ours], [one.rate for one in alone]
-    what += ": `--mode memory`, against no profiler"
-    yield compare(what, rates, base, show, at_least=at_least)
-    share = statistics.median(one.profiler_cpu_share for one in ours)
+    what = "A thread that only takes memory and frees it: `--mode memory`, against no profiler"
+    rates, base = ([one.rate for one in found[name]] for name in ("ours", "alone"))
+    yield compare(what, rates, base, "{:,.0f} faults/s".format)
+    share = statistics.median(one.profiler_cpu_share for one in found["ours"])
     yield bound("- the profiler's own CPU", share, "{:.1%} of one".format)
