@@ -1,11 +1,13 @@
 /* switcher S [CALM]   For S seconds one thread makes very many short waits, some of 5 ms, and one
  *                     of 1 s. Then it makes only those of 5 ms, for CALM seconds.
  * It prints the nanoseconds that it was off the CPU in each function, by the kernel's clocks, and
- * how often it called that. Another thread waits on a mutex throughout. */
+ * how often it called that; and last the kernel's count of all its switches. Another thread waits
+ * on a mutex throughout. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -78,4 +80,7 @@ int main(int argc, char **argv) {
     for (int index = 0; index < 4; index++)
         printf("%s %ld %ld\n", parts[index].name, parts[index].off_cpu, parts[index].count);
     printf("stuck %ld 1\n", now(CLOCK_MONOTONIC) - began);
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+    printf("switches 0 %ld\n", used.ru_nvcsw + used.ru_nivcsw);
 }

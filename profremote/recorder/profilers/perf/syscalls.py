@@ -63,10 +63,10 @@ def sampling_attributes(
     return head + struct.pack("=QIi16x", registers, stack_bytes, time.CLOCK_MONOTONIC)
 
 
-def open_described(attributes: bytes, pid: int, cpu: int) -> int:
+def open_described(attributes: bytes, pid: int, cpu: int, leader: int = -1) -> int:
     if not CAN_OPEN_EVENTS:
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    return _call(_PERF_EVENT_OPEN, attributes, pid, cpu, -1, _CLOSE_ON_EXEC)
+    return _call(_PERF_EVENT_OPEN, attributes, pid, cpu, leader, _CLOSE_ON_EXEC)
 
 
 def _bits(flags: int) -> int:
@@ -77,6 +77,10 @@ def _bits(flags: int) -> int:
 
 def switch_event(descriptor: int, on: bool) -> None:
     fcntl.ioctl(descriptor, _ENABLE if on else _DISABLE)
+
+
+def set_period(descriptor: int, period: int) -> None:
+    fcntl.ioctl(descriptor, _PERIOD, _U64.pack(period))
 
 
 def send_output(descriptor: int, owner_of_ring: int) -> None:

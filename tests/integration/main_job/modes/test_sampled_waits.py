@@ -44,6 +44,8 @@ def test_short_medium_and_one_long_wait_each_get_their_time(
         assert "waits_estimated" in done.findings and "a share is right to" in header
         assert not done.summary["threads"]["exact"]
         assert not {"frequent_switches", "lost_switches"} & set(done.findings)
+        waits = int(re.search(r"Waits about ([\d,]+)", header)[1].replace(",", ""))
+        assert waits == pytest.approx(counts["switches"], rel=0.1)
         bursts = int(sampled[3])
         cycle = float(sampled[1]) * (MS if sampled[2] else SECOND) / bursts
     else:  # The machine was too busy for it to switch fast.
@@ -63,13 +65,27 @@ def test_short_medium_and_one_long_wait_each_get_their_time(
     assert rows["long_wait"]["max_ns"] == pytest.approx(true["long_wait"], abs=4 * cycle)
 
 
+def test_of_a_flood_that_is_under_way_no_wait_is_timed(db01, run, start, controller, switcher):
+    db01.put("/usr/local/bin/switcher", switcher)
+    done = run("--pid", start("taskset 1 switcher 600"), "--duration", "2s", "--mode", "wall")
+
+    header = " ".join(done.text("report.txt").split())
+    if "context-switches" not in str(done.recording.commands):  # Else it was kept from its CPU.
+        # The waits that last to the end are handed back, and count as timed.
+        assert int(re.search(r"([\d,]+) timed", header)[1]) <= 3
+        assert int(re.search(r"([\d,]+) with their own stack", header)[1]) > 20
+    found, elapsed = waiting_by_function(controller), done.summary["elapsed_ns"]
+    assert found["stuck"] == pytest.approx(elapsed, rel=0.02)
+    assert found["short_waits"] > 0 and found["answer"] > 0
+
+
 def test_on_the_target_s_threads_every_wait_is_timed_as_the_note_advises(
     db01, run, controller, switcher
 ):
     db01.put("/usr/local/bin/switcher", switcher)
     done = run("--launch", "taskset 1 switcher 1.5", "--mode", "offcpu", "--scope", "process")
 
-    assert "waits_estimated" not in done.findings
+    assert not {"waits_estimated", "wide_margin"} & set(done.findings)
     assert done.summary["threads"]["exact"]
     true = next(own_account(done))["long_wait"]
     assert waiting_by_function(controller)["long_wait"] == pytest.approx(true, rel=0.05)

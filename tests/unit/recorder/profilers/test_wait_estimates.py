@@ -14,7 +14,7 @@ from profremote.recorder.profilers.base import Window
 from profremote.recorder.profilers.perf.stream import records
 from profremote.recorder.profilers.perf.waits.bursts import Burst
 from profremote.recorder.profilers.perf.waits.estimates import Estimator
-from profremote.recorder.profilers.perf.waits.load import Load
+from profremote.recorder.profilers.perf.waits.load import Glimpse, Load
 from profremote.recorder.profilers.perf.waits.rings import TICK_NS, _only_switches_and_ticks
 from profremote.recorder.profilers.perf.waits.switches import OUT, PREEMPTED
 from profremote.recorder.profilers.perf.waits.weights import Waits
@@ -166,6 +166,35 @@ def test_waits_about_as_long_as_the_time_between_bursts_keep_their_count_and_len
     assert lengths.percentile(99) > 0.9 * mean_ms * MS
 
 
+@pytest.mark.parametrize("is_newborn", [False, True])
+def test_brief_waits_that_bursts_slow_down_keep_their_count_and_so_do_the_others(is_newborn):
+    """Between bursts the thread makes its brief waits 1.7 times as fast."""
+    chance, window = random.Random(0), Window(SECOND, 9 * SECOND)
+    mix = {"socket": (300, 20 * US, 20 * US), "row": (1, 5 * MS, 20 * US)}
+    true = timeline(chance, mix, window.end_ns)
+    bursts, stacks = observe(chance, true, *window)
+
+    def counts(speed):
+        waits = Waits(window, stacks)
+        faster = [
+            one._replace(looks=[(*look[:3], int(speed * look[3]), look[4]) for look in one.looks])
+            for one in bursts[1:]
+        ]
+        Estimator(waits).read(bursts[0]._replace(looks=[]) if is_newborn else bursts[0], faster)
+        waits.end(0)
+        waits.settle({})
+        long = Lengths()
+        for row, lengths in zip(waits.rows, waits.lengths, strict=True):
+            if stacks.get(row.sighting) == "row":
+                long.update(lengths)
+        return waits.count, long.count
+
+    turns = sum(window.start_ns < one.in_ns < window.end_ns for one in true)
+    (_, rows_before), (everything, rows) = counts(1), counts(1.7)
+    assert everything == pytest.approx(1.7 * turns, rel=0.02)
+    assert rows == pytest.approx(rows_before, rel=0.15)
+
+
 @pytest.mark.parametrize("lives_on", [False, True])
 def test_a_thread_that_is_born_as_bursts_begin_waits_only_while_it_lives(lives_on):
     start, born = 2 * SECOND, 8
@@ -200,6 +229,28 @@ def test_a_thread_that_lives_within_a_burst_waits_neither_before_nor_after():
     assert waits.running_ns[other] == 20 * MS
 
 
+def test_a_thread_that_moved_to_a_cpu_which_was_not_yet_recorded_is_not_waiting():
+    at, start = 2 * SECOND, 2 * SECOND - 40 * MS
+    seen = record(records.SWITCH_CPU_WIDE, at - MS, OUT) + record(records.SAMPLE, at + MS)
+    waits = Waits(Window(SECOND, 3 * SECOND), [])
+    Estimator(waits).read(
+        Burst(start, start, start, b"", [TID], [], [], []),
+        [
+            Burst(
+                at,
+                at + 3 * MS,
+                at + 4 * MS,
+                seen,
+                [TID],
+                [],
+                [(TID, TID, at + 3 * MS, 1, False)],
+                [],
+            )
+        ],
+    )
+    assert (waits.count, waits.running_ns[TID]) == (0, 43 * MS)
+
+
 def test_the_kernel_s_notes_of_losses_do_not_shift_the_switches():
     switch, lost = record(records.SWITCH_CPU_WIDE, 5), struct.pack("=IHH32x", records.LOST, 0, 40)
     assert _only_switches_and_ticks(switch + lost + switch) == 2 * switch
@@ -223,4 +274,13 @@ def test_waits_are_timed_while_that_is_cheap(rate, cpus, is_heavy):
 def test_too_many_threads_to_look_at_are_timed_for_as_long_as_can_be(rate, is_heavy):
     load = Load(cpus=2)
     load.note(1, rate, SECOND, threads=1000)
+    assert load.is_heavy == is_heavy
+
+
+@pytest.mark.parametrize(
+    ("rate", "cpus", "is_heavy"), [(30_000, 1, False), (80_000, 1, True), (80_000, 16, False)]
+)
+def test_a_flood_that_would_spend_the_credit_by_the_next_poll_is_not_timed(rate, cpus, is_heavy):
+    load = Load(cpus=64)
+    load.foresee(0.25, Glimpse(rate, cpus * SECOND), threads=10)
     assert load.is_heavy == is_heavy

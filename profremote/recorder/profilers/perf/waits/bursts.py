@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Callable, NamedTuple
+from typing import NamedTuple
 
 from profremote.contract.findings import Problem
 from profremote.recorder.checks import advice
@@ -25,14 +25,14 @@ from profremote.recorder.profilers.perf.stream.sieve import Family
 from profremote.recorder.profilers.perf.stream.spool import SpoolWriter, read_spool
 from profremote.recorder.profilers.perf.waits.rings import RECORD_BYTES, Life, Rings
 from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, threads_of, turn_of
+from profremote.recorder.profilers.perf.waits.stacks import BurstStacks
 from profremote.system import procfs
 from profremote.units import NS_PER_SECOND
 
 CYCLE_SECONDS = 0.04
 _BURST_NS = 3_000_000
 """A longer one would hold whole waits of some milliseconds, whose stacks only a look gets often."""
-_RECORDED_SHARE = 0.11
-_SETTLING_NS = 300_000  # For the thread that we kept from its CPU to get back to work.
+SETTLING_NS = 300_000  # For the thread that we kept from its CPU to get back to work.
 _SHARE_OF_ALL_CPUS, _LEAST_CPU_SHARE, _MOST_CPU_SHARE = 0.015, 0.03, 0.25
 _NEW_WAITS_A_LOOK = 3
 Look = tuple[int, int, int, int, bool]
@@ -55,11 +55,6 @@ class Burst(NamedTuple):
 def read_bursts(path: Path) -> Iterator[Burst]:
     """The first is empty, and only marks the start."""
     return (Burst(*marshal.loads(record)) for _, record in read_spool(path))
-
-
-def recorded_per_second(rate: float) -> float:
-    """About how many of so many switches a second fall within bursts and their looks."""
-    return rate * _RECORDED_SHARE
 
 
 class _TurnCounters:
@@ -91,18 +86,16 @@ class Bursts:
         rings: Rings,
         snapshots: Snapshots,
         family: Family,
-        turn_stacks: Callable[[bool], None],
+        stacks: BurstStacks,
     ) -> None:
         self.spool = SpoolWriter(path)
         self.rings = rings
-        self.family = family
+        self.stacks = stacks
         self.failure: Problem | None = None
-        self.recorded = 0.0
-        """Switches, of the whole host."""
         self.turns = 0
         """The target's switches, recorded or not."""
         self._snapshots = snapshots
-        self._turn_stacks = turn_stacks
+        self._family = family
         self._newborn: set[int] = set()
         self._turns: dict[int, int] = {}
         self._asleep: set[int] = set()
@@ -132,8 +125,9 @@ class Bursts:
         self._snapshots.paused = False
         self.rings.close()
         self._counters.keep_only(())
-        with contextlib.suppress(OSError, ValueError):  # It may be closed already.
-            self.spool.close()
+        for spool in (self.spool, self.stacks.spool):
+            with contextlib.suppress(OSError, ValueError):  # It may be closed already.
+                spool.close()
 
     def _run(self) -> None:
         hurry(threading.get_native_id())
@@ -141,7 +135,7 @@ class Bursts:
         is_last = False
         share = min(max(_SHARE_OF_ALL_CPUS * procfs.cpu_count(), _LEAST_CPU_SHARE), _MOST_CPU_SHARE)
         try:
-            while not is_last:
+            while not (is_last or self.failure):
                 is_last = self._done.wait(
                     (cycle - _BURST_NS / NS_PER_SECOND) * random.uniform(0.5, 1.5)
                 )
@@ -158,33 +152,41 @@ class Bursts:
 
     def _burst(self) -> None:
         self._note_lives()
-        self._turn_stacks(True)
-        self.rings.turn(True)
-        start_ns = time.monotonic_ns() + _SETTLING_NS
+        try:
+            self.rings.turn(True)
+        except OSError as error:
+            cause = f"the kernel no longer reports switches ({error.strerror})"
+            self.failure = Problem(cause, "Record again.")
+            return
+        start_ns = time.monotonic_ns() + SETTLING_NS
         end_ns = start_ns + _BURST_NS
         time.sleep(max(end_ns - time.monotonic_ns(), 0) / NS_PER_SECOND)
         pids = sorted({*self._snapshots.pids, *self._newborn})
         looks, gone, wanted = self._look(pids)
         self.rings.turn(False)
-        self._turn_stacks(False)
         self._take_stacks(wanted)
         looked_ns = time.monotonic_ns()
         switches, lives = self.rings.switches(), self._note_lives()
         pids += self._newborn
         self._store(Burst(start_ns, end_ns, looked_ns, switches, pids, lives, looks, gone))
+        self.stacks.keep(set(pids))
         self._newborn = {
             pid for pid in self._newborn - set(self._snapshots.pids) if turn_of(pid, pid)
         }
-        self.recorded += len(switches) / RECORD_BYTES / 2
+        self.stacks.steer(len(switches) / RECORD_BYTES / 2)
 
     def _note_lives(self) -> list[Life]:
-        lives = self.rings.lives()
+        lives, family = self.rings.lives(), self._family
+        if lives:
+            family.inform()
         for time_ns, kind, pid, _, parent in lives:
+            if time_ns >= family.next_arrival_ns:
+                family.admit_until(time_ns)
             if kind == records.FORK and pid != parent:
-                self.family.note_fork(pid, parent, time_ns)
-                if pid in self.family:
+                family.note_fork(pid, parent, time_ns)
+                if pid in family:
                     self._newborn.add(pid)
-        return [life for life in lives if life[2] in self.family]
+        return [life for life in lives if life[2] in family]
 
     def _look(self, pids: Sequence[int]) -> tuple[list[Look], list[int], list[tuple[int, int]]]:
         """Also gives the threads that are gone, and those whose stacks are wanted."""

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from profremote.recorder.profilers.perf.stream import records
-from profremote.recorder.profilers.perf.waits.bursts import Burst, Look
+from profremote.recorder.profilers.perf.waits.bursts import SETTLING_NS, Burst, Look
 from profremote.recorder.profilers.perf.waits.counts import Counts, Estimate
 from profremote.recorder.profilers.perf.waits.rings import RECORD_BYTES
 from profremote.recorder.profilers.perf.waits.switches import OUT, PREEMPTED, Switch
@@ -218,6 +218,8 @@ def _by_thread(burst: Burst) -> tuple[dict[int, list[Switch]], set[int]]:
     words, step = view.cast("I"), RECORD_BYTES // 4
     switches: dict[int, list[Switch]] = defaultdict(list)
     ticked = set()
+    # The CPUs are turned on one by one: a thread may have left one and come to another unseen.
+    all_on_ns = burst.start_ns - SETTLING_NS
     for kind, pid, tid, time_ns, flags in zip(
         words[::step],
         words[4::step],
@@ -225,7 +227,7 @@ def _by_thread(burst: Burst) -> tuple[dict[int, list[Switch]], set[int]]:
         view.cast("Q")[3 :: step // 2],
         view.cast("H")[2 :: step * 2],
     ):
-        if pid not in pids or tid == records.KERNEL_PID:
+        if pid not in pids or tid == records.KERNEL_PID or time_ns < all_on_ns:
             continue
         if kind == records.SAMPLE:
             ticked.add(tid)

@@ -21,7 +21,9 @@ class Waits(Extension):
     _round: WaitRecording | None = None
 
     def arm(self, options: Options, prefix: Path, target: Tracker, wide: Scope | None) -> None:
-        self._round = WaitRecording(self.notes.tool, options, prefix, target, wide)
+        self._round = WaitRecording(
+            self.notes.tool, options, prefix, target, wide, self.sampler_layout()
+        )
         self._round.arm()
 
     def start(self) -> list[list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 from collections.abc import Sequence
@@ -20,22 +19,26 @@ from profremote.recorder.profilers.perf.sampling import scope as scopes
 from profremote.recorder.profilers.perf.sampling.process import PerfProcess, Placement, attached
 from profremote.recorder.profilers.perf.sampling.sampler import family_of
 from profremote.recorder.profilers.perf.sampling.scope import CPU, PROCESS, Scope
+from profremote.recorder.profilers.perf.stream.records import Layout
 from profremote.recorder.profilers.perf.stream.sieve import Family
 from profremote.recorder.profilers.perf.stream.spool import SpoolWriter, spool_path
 from profremote.recorder.profilers.perf.tool import PerfTool
-from profremote.recorder.profilers.perf.waits.bursts import Bursts, recorded_per_second
+from profremote.recorder.profilers.perf.waits.bursts import Bursts
 from profremote.recorder.profilers.perf.waits.latecomers import Latecomers
-from profremote.recorder.profilers.perf.waits.load import WAITS_IN_HAND, Load
+from profremote.recorder.profilers.perf.waits.load import Gauge
 from profremote.recorder.profilers.perf.waits.rings import Rings
 from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, threads_of, turn_of
-from profremote.recorder.profilers.perf.waits.stacks import STRANGERS_PER_OWN_STACK, Stacks
+from profremote.recorder.profilers.perf.waits.stacks import (
+    STRANGERS_PER_OWN_STACK,
+    BurstStacks,
+    Stacks,
+)
 from profremote.recorder.profilers.perf.waits.switches import SwitchSieve
 from profremote.recorder.target.accounting import Tracker
 from profremote.system import procfs
 
 MOST_SWITCHES_PER_SECOND = 500_000
-_RATE_SECONDS, _CATCHING_UP_SECONDS = 1.0, 0.02
-_MOST_GLIMPSED = 64
+_RATE_SECONDS = 1.0
 _FRAME_POINTER_STACK_BYTES = 65536
 
 
@@ -55,9 +58,17 @@ class WaitNotes(NamedTuple):
 
 class WaitRecording:
     def __init__(
-        self, tool: PerfTool, options: Options, prefix: Path, target: Tracker, wide: Scope | None
+        self,
+        tool: PerfTool,
+        options: Options,
+        prefix: Path,
+        target: Tracker,
+        wide: Scope | None,
+        model: Layout,
     ) -> None:
-        """`wide` is for a target with too many threads, where this user may record CPUs."""
+        """`wide` is for a target with too many threads, where this user may record CPUs.
+        `model` is of the sampler's stacks."""
+        self._model = model
         self._wide = wide
         self._tool = tool
         self._options = options
@@ -69,20 +80,21 @@ class WaitRecording:
         self._later: list[Latecomers] = []
         """One beside each timer."""
         self._bursts: list[Bursts] = []
+        self._in_bursts = False
         self._stacks = Stacks(tool, options, self._path)
         self._snapshots: Snapshots | None = None
+        self._scope = Scope(CPU)
+        """Where waits are timed, or would be."""
         self._buffer_bytes = plan.waits_buffer_bytes(options)
         self._may_sample = bool(wide and options.scope != PROCESS and turn_of(*[os.getpid()] * 2))
-        self._load = Load(procfs.cpu_count())
-        self._loaded = 0.0, 0
-        """The switches and the CPU time that `_load` knows of."""
-        self._switch_count = self._rate = self._strangers = 0.0
-        self._host_switches = procfs.host_activity()[2]
-        self._polled = self._rated = time.monotonic()
+        self._gauge = Gauge(target)
+        self._switch_count = self._rate = 0.0
+        """Of the switches that were timed."""
+        self._rated = time.monotonic()
 
     @property
     def commands(self) -> list[list[str]]:
-        return [perf.command for perf in (self._timers[0], self._stacks.perfs[0])]
+        return [perf.command for perf in (*self._timers[:1], *self._stacks.perfs[:1])]
 
     @property
     def notes(self) -> WaitNotes:
@@ -98,14 +110,19 @@ class WaitRecording:
 
     def arm(self) -> None:
         """Everything runs from now, so that a wait that spans the start is known either way."""
-        scope = self._choose_scope()
+        scope = self._scope = self._choose_scope()
+        if self._may_sample:
+            self._gauge.read_first(self._options.fixed_duration)
+        if rings := self._rings_if_due():
+            scope = Scope(CPU)
         self._expect_latecomers(scope)
-        placement = Placement(scope, self._buffer_bytes)
-        self._timers = [self._spawn_switches(placement)]
-        self._stacks.spawn(placement)
-        self._timers = [attached(self._timers[0], self._spawn_switches)]
-        self._timers[0].sieve.family = self._family(scope, welcoming=scope.kind == CPU)
-        self._stacks.attach(self._family(scope))
+        if not rings:
+            placement = Placement(scope, self._buffer_bytes)
+            self._timers = [self._spawn_switches(placement)]
+            self._stacks.spawn(placement)
+            self._timers = [attached(self._timers[0], self._spawn_switches)]
+            self._timers[0].sieve.family = self._family(scope, welcoming=scope.kind == CPU)
+            self._stacks.attach(self._family(scope))
         since_ns = time.monotonic_ns()
         states = (
             (pid, tid, procfs.read(f"{pid}/task/{tid}", "stat").rpartition(") ")[2][:1])
@@ -116,27 +133,29 @@ class WaitRecording:
         size = plan.stack_copy_bytes(self._options) or _FRAME_POINTER_STACK_BYTES
         self._snapshots = Snapshots(self._path("snapshots"), size, self._pids)
         self._snapshots.take_all()
+        if rings:
+            self._begin_bursts(rings)
 
     def poll(self) -> None:
         assert self._snapshots
-        glimpsed = self._catch_up()
-        now, stacks, timer = time.monotonic(), self._stacks, self._timers[-1]
         living = [process.pid for process in self._target.living]
         # perf gives up if a listed process has ended, so the newest are left to the snapshots.
         steady = sorted(set(living) & set(self._pids))
         self._pids = self._snapshots.pids = living
+        now = time.monotonic()
+        self._measure(now)
+        if self._in_bursts:
+            if living and not self._gauge.load.is_heavy:
+                self._time_again()
+            return
+        stacks, timer, later = self._stacks, self._timers[-1], self._later[-1].perf
         stacks.poll(now)
-        switches_per_second = self._measure(now, glimpsed)
         if stacks.misses_some:
             self._snapshots.keep_taking()
-        later = None if stacks.in_bursts else self._later[-1].perf
-        if not (later or stacks.in_bursts or (timer.running and (steady or self._is_wide))):
+        if not (later or (timer.running and (steady or self._is_wide))):
             return
-        if living and self._may_sample and self._load.is_heavy != stacks.in_bursts:
-            if stacks.in_bursts:
-                self._time_again()
-            else:
-                self._begin_bursts(switches_per_second)
+        if rings := self._rings_if_due():
+            self._begin_bursts(rings)
         elif later and stacks.perfs[-1].placement.scope.kind != CPU:
             self._replace_stacks(Scope(CPU))
             self._snapshots.keep_taking()  # For the waits that have begun already.
@@ -153,7 +172,7 @@ class WaitRecording:
     def progress(self) -> Progress:
         snapshots, failure = self._snapshots, self._timers[-1].failure if self._timers else None
         failure = failure or (self._later[-1].failure if self._later else None)
-        if self._stacks.in_bursts:
+        if self._in_bursts:
             failure = failure or self._bursts[-1].failure
         elif self._rate > MOST_SWITCHES_PER_SECOND and not self._may_sample:
             who = "host" if self._is_wide else "target"
@@ -163,9 +182,10 @@ class WaitRecording:
             failure = Problem(cause, fix)
         return Progress(
             sum(perf.sieve.own_samples for perf in self._stacks.perfs)
+            + sum(one.stacks.count for one in self._bursts)
             + (snapshots.count if snapshots else 0),
             sum(perf.raw_bytes for perf in self._perfs)
-            + sum(one.spool.size for one in self._bursts)
+            + sum(one.spool.size + one.stacks.spool.size for one in self._bursts)
             + (snapshots.spool.size if snapshots else 0),
             failure,
         )
@@ -196,65 +216,53 @@ class WaitRecording:
 
     @property
     def _is_wide(self) -> bool:
-        return self._timers[-1].placement.scope.kind != PROCESS
+        return self._scope.kind != PROCESS
 
     def _expect_latecomers(self, scope: Scope) -> None:
         newcomers = None if scope.kind == CPU else self._target.follows
         spawn = partial(self._spawn_switches, name="later")
         self._later.append(Latecomers(newcomers, spawn, self._buffer_bytes))
 
-    def _catch_up(self) -> float:
-        """perf's count lags by a poll, which is long for a target that suffers meanwhile.
-        So in a flood this gives the target's switches since then, by a glimpse at /proc."""
-        before, self._host_switches = self._host_switches, procfs.host_activity()[2]
-        flood = self._host_switches - before > WAITS_IN_HAND
-        if self._stacks.in_bursts and self._timers[-1].placement.scope.kind != PROCESS:
-            # Timing would record those too.
-            self._strangers += (self._host_switches - before) / STRANGERS_PER_OWN_STACK
-        elif flood and self._may_sample and not self._stacks.in_bursts:
-            self._timers[-1].nudge()
-            threads = list(itertools.islice(threads_of(self._pids), _MOST_GLIMPSED))
-            began, turns = time.monotonic(), _turns(threads)
-            time.sleep(_CATCHING_UP_SECONDS)
-            rate = (_turns(threads) - turns) / (time.monotonic() - began)
-            return min(rate * (began - self._polled), self._host_switches - before)
-        return 0
-
-    def _measure(self, now: float, glimpsed: float) -> float:
-        """Returns the switches a second since the last poll. `_rate` is of those recorded."""
+    def _measure(self, now: float) -> None:
         timed = 0.0
         for perf in self._switch_perfs:
             assert isinstance(perf.sieve, SwitchSieve)
             timed += perf.sieve.switches + perf.sieve.other_switches / STRANGERS_PER_OWN_STACK
-        recorded = timed + sum(one.recorded for one in self._bursts)
-        if now - self._rated >= _RATE_SECONDS or not self._stacks.perfs[-1].running:
-            self._rate = (recorded - self._switch_count) / (now - self._rated)
-            self._switch_count, self._rated = recorded, now
-        before, seconds = self._loaded, now - self._polled
-        untimed = self._strangers + sum(one.turns for one in self._bursts)
-        self._loaded = timed + untimed, sum(self._target.cpu_time())
-        switches, self._polled = max(self._loaded[0] - before[0], glimpsed), now
-        threads = scopes.thread_count(self._target.living)
-        self._load.note(seconds, switches, self._loaded[1] - before[1], threads)
-        return switches / seconds
+        has_ended = self._in_bursts or not self._stacks.perfs[-1].running
+        if has_ended or now - self._rated >= _RATE_SECONDS:
+            self._rate = (timed - self._switch_count) / (now - self._rated)
+            self._switch_count, self._rated = timed, now
+        self._gauge.read(
+            timed + sum(one.turns for one in self._bursts),
+            lags=self._may_sample and not self._in_bursts,
+            with_strangers=self._in_bursts and self._is_wide,
+        )
 
-    def _begin_bursts(self, switches_per_second: float) -> None:
-        """Events on threads cost at each switch even while they are off, so all of those go."""
-        assert self._snapshots
+    def _rings_if_due(self) -> Rings | None:
+        if not (self._pids and self._may_sample and self._gauge.load.is_heavy):
+            return None
+        copied = plan.stack_copy_bytes(self._options)
+        period = BurstStacks.first_period(self._gauge.rate)
         try:
-            rings = Rings(self._buffer_bytes)
+            return Rings(self._buffer_bytes, self._model, copied, period)
         except OSError:
             self._may_sample = False
-            return
-        family, path = family_of(self._target), self._path("bursts", len(self._bursts))
+            return None
+
+    def _begin_bursts(self, rings: Rings) -> None:
+        """Events on threads cost at each switch even while they are off, so all of those go."""
+        assert self._snapshots
+        family, number = family_of(self._target), len(self._bursts)
+        stacks = BurstStacks(self._path("stacks-of-bursts", number), rings)
         self._later[-1].close()
-        self._bursts.append(Bursts(path, rings, self._snapshots, family, self._stacks.turn))
-        self._stacks.in_bursts = True
+        self._bursts.append(
+            Bursts(self._path("bursts", number), rings, self._snapshots, family, stacks)
+        )
+        self._in_bursts = True
         self._bursts[-1].start()
-        self._timers[-1].end()
-        self._rate = recorded_per_second(switches_per_second)
-        self._replace_stacks(Scope(CPU))
-        for perf in filter(None, (self._timers[-1], self._later[-1].perf)):
+        for perf in self._perfs:
+            perf.end()
+        for perf in self._perfs:
             perf.finish()
 
     def _time_again(self) -> None:
@@ -263,23 +271,21 @@ class WaitRecording:
         try:
             timer = attached(self._spawn_switches(placement), self._spawn_switches)
         except ProfremoteError:  # Bursts will do.
-            self._load.is_heavy = True
+            self._gauge.load.is_heavy = True
             return
-        scope = timer.placement.scope
+        scope = self._scope = timer.placement.scope
         self._expect_latecomers(scope)
         timer.sieve.family = self._family(scope, welcoming=scope.kind == CPU)
         self._timers.append(timer)
         self._bursts[-1].finish()
-        self._stacks.in_bursts = False
-        self._replace_stacks(scope)
+        self._in_bursts, self._rate = False, self._gauge.rate
+        self._stacks.replace(timer.placement, self._family(scope), self._rate)
         assert self._snapshots
         self._snapshots.keep_taking()
 
     def _replace_stacks(self, scope: Scope) -> None:
-        stacks = self._stacks
-        # Between bursts perf sees no births.
-        family = self._bursts[-1].family if stacks.in_bursts else self._family(scope)
-        stacks.replace(stacks.perfs[-1].placement._replace(scope=scope), family, self._rate)
+        placement = self._stacks.perfs[-1].placement._replace(scope=scope)
+        self._stacks.replace(placement, self._family(scope), self._rate)
 
     def _choose_scope(self) -> Scope:
         """Events on threads cost other processes nothing, and spend no stacks on them."""
@@ -314,7 +320,3 @@ class WaitRecording:
 
     def _path(self, name: str, number: int = 0) -> Path:
         return spool_path(self._prefix, name, number)
-
-
-def _turns(threads: list[tuple[int, int]]) -> int:
-    return sum(int(turn_of(*thread) or 0) for thread in threads)

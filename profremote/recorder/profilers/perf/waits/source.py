@@ -64,10 +64,10 @@ class WaitSource:
                 spool_path(folder / prefix, name, number)
                 for name in ("switches", "later", "bursts")
             )
-            if not switches.exists():
+            if not (switches.exists() or sampled.exists()):
                 break
             bursts = read_bursts(sampled) if sampled.exists() else iter(())
-            batches = read_switches(switches)
+            batches = read_switches(switches) if switches.exists() else iter(())
             if later.exists():  # Of other threads, so their order does not matter.
                 waits.add_threads(*self.notes.later_threads[number : number + 1] or [()])
                 batches = itertools.chain(batches, read_switches(later))
