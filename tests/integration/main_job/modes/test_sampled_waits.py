@@ -73,7 +73,7 @@ def test_of_a_flood_that_is_under_way_no_wait_is_timed(db01, run, start, control
     if "context-switches" not in str(done.recording.commands):  # Else it was kept from its CPU.
         # The waits that last to the end are handed back, and count as timed.
         assert int(re.search(r"([\d,]+) timed", header)[1]) <= 3
-        assert int(re.search(r"([\d,]+) with their own stack", header)[1]) > 20
+        assert int(re.search(r"([\d,]+) with their own stack", header)[1]) > 10
     found, elapsed = waiting_by_function(controller), done.summary["elapsed_ns"]
     assert found["stuck"] == pytest.approx(elapsed, rel=0.02)
     assert found["short_waits"] > 0 and found["answer"] > 0

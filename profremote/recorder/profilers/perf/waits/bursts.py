@@ -169,11 +169,10 @@ class Bursts:
         switches, lives = self.rings.switches(), self._note_lives()
         pids += self._newborn
         self._store(Burst(start_ns, end_ns, looked_ns, switches, pids, lives, looks, gone))
-        self.stacks.keep(set(pids))
+        self.stacks.keep(set(pids), len(switches) / RECORD_BYTES / 2)
         self._newborn = {
             pid for pid in self._newborn - set(self._snapshots.pids) if turn_of(pid, pid)
         }
-        self.stacks.steer(len(switches) / RECORD_BYTES / 2)
 
     def _note_lives(self) -> list[Life]:
         lives, family = self.rings.lives(), self._family

@@ -82,14 +82,15 @@ class Rings:
     def turn(self, on: bool) -> None:
         """While any event asks for switches, even one that is off, the kernel goes through all
         events at each switch. So in a flood those are closed between bursts."""
-        if self._is_flood and not on:
-            self._close_recorders()
         for cpu, ring in self._switches.items():
-            syscalls.switch_event(ring.descriptor, on)
-            if cpu in self._recorders:
+            if cpu in self._recorders and (on or not self._is_flood):
                 syscalls.switch_event(self._recorders[cpu], on)
             elif on:
                 self._open_recorder(cpu, ring)
+        for ring in self._switches.values():
+            syscalls.switch_event(ring.descriptor, on)
+        if self._is_flood and not on:
+            self._close_recorders()
 
     def set_period(self, period: int) -> None:
         self.period = period

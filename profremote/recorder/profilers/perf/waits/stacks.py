@@ -116,8 +116,8 @@ class BurstStacks:
     def first_period(switches_per_second: float) -> int:
         return _period_for(switches_per_second * _RECORDED_SHARE, _AIMED_AT_IN_BURSTS)
 
-    def keep(self, pids: Collection[int]) -> None:
-        """Those of the burst that has just ended."""
+    def keep(self, pids: Collection[int], switches: float) -> None:
+        """Those of the burst that has just ended, which held so many of the host's switches."""
         at, kept = self._layout.at, []
         for sample in self._rings.stacks():
             if TWO_U32.unpack_from(sample, at[records.TID])[0] in pids:
@@ -127,9 +127,10 @@ class BurstStacks:
             self.spool.add(*entry)
         self.count += len(kept)
         self.spool.flush_if_due()
+        own = len(kept) * self._rings.period
+        self._steer(own + (switches - own) / STRANGERS_PER_OWN_STACK)
 
-    def steer(self, switches: float) -> None:
-        """That burst held so many, of the whole host."""
+    def _steer(self, switches: float) -> None:
         now = time.monotonic()
         fading, self._steered = math.exp((self._steered - now) / _FADING_SECONDS), now
         self._rate = self._rate * fading + switches / _FADING_SECONDS
