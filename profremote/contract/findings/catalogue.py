@@ -1,30 +1,15 @@
-"""All topics together."""
+"""All topics together. A module `of_TOPIC` needs no entry here."""
+
+import importlib
+import pkgutil
 
 from profremote.contract import findings
-from profremote.contract.findings import (
-    of_files,
-    of_memory,
-    of_profilers,
-    of_python,
-    of_queries,
-    of_run,
-    of_samples,
-    of_symbols,
-)
 
 KINDS = [
     kind
-    for topic in (
-        of_samples,
-        of_run,
-        of_symbols,
-        of_profilers,
-        of_files,
-        of_queries,
-        of_memory,
-        of_python,
-    )
-    for kind in vars(topic).values()
+    for topic in pkgutil.iter_modules(findings.__path__)
+    if topic.name.startswith("of_")
+    for kind in vars(importlib.import_module(f"{findings.__name__}.{topic.name}")).values()
     if isinstance(kind, findings.Kind) and kind.code
 ]
 
