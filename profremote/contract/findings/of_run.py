@@ -68,12 +68,7 @@ INTERRUPTED = ENDED_EARLY.variant(
 )
 ROUND_FAILED = Kind("round_failed", FLAW, "Only {done} of {count} rounds were recorded. {error}")
 PROFILER_FAILED = Kind("profiler_failed", FLAW, "{profiler} stopped recording early: {cause}.")
-PARTLY_READ = Kind(
-    "partly_read",
-    FLAW,
-    "perf script read only part of the recording: {cause}.",
-    "Raise {--max-memory}, or record for less time.",
-)
+PARTLY_READ = Kind("partly_read", FLAW, "perf script read only part of the recording: {cause}.")
 NO_NATIVE_REPORT = Kind(
     "no_native_report", NOTE, "There is no {name}: {cause}.", "The other reports are whole."
 )

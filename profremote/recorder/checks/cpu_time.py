@@ -71,8 +71,11 @@ class Usage(NamedTuple):
 
     @property
     def slowest_waking_ns(self) -> int:
-        """Too much to allow in silence, but some virtual machines do take that long."""
-        return min(self.switches * _SLOWEST_WAKING_NS_A_SWITCH, self.idle_ns)
+        """Too much to allow in silence, but some virtual machines do take that long.
+
+        A CPU need not be idle for it: one that runs another thread must be interrupted first.
+        """
+        return min(self.switches * _SLOWEST_WAKING_NS_A_SWITCH, self.idle_ns + self.system_ns)
 
     @property
     def hardly_ran(self) -> bool:

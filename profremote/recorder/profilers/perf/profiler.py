@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from profremote.contract.findings import Finding, of_run
+from profremote.contract.findings import Finding, of_files, of_run
 from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
 from profremote.profile.filters import keep_rows
@@ -206,7 +206,11 @@ class Perf(Profiler):
         if (by_process := cut.by_process()) is not None:
             profile.recordings[0].observed["cut_stacks"] = by_process
         if failure:
-            profile.verdict.findings.append(of_run.PARTLY_READ(cause=failure.cause))
+            others = [one for one in profile.verdict.findings if not one.is_a(of_files.CUT_OFF)]
+            profile.verdict.findings = [
+                *others,
+                of_run.PARTLY_READ(cause=failure.cause, fix=failure.fix),
+            ]
         return capture
 
     def write_own_files(self, results: Path, new_symbols: bool) -> list[Finding]:

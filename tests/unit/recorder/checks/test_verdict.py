@@ -152,6 +152,13 @@ def test_no_samples_has_its_likely_cause(user, system, how, said):
     assert re.search(said, f"{finding.message} {finding.fix}")
 
 
+def test_slow_waking_is_named_on_a_host_without_an_idle_cpu_too():
+    usage = cpu_time.Usage(500 * MS, 6950 * MS, 20_000 * MS, True, 1, 0, 0, 200_000)
+    capture = Capture(sampled(4730, kernel_recorded=True))
+    [finding] = cpu_time.check_cpu_time(capture, usage, Options())
+    assert "wait less often" in finding.fix
+
+
 def test_an_early_end_degrades_unless_it_was_asked_for():
     assert grades(sampled(900), 900, journal={"ended_by": "stopped"}) == {"ended_early": "good"}
     full = findings(sampled(900), 900, journal={"ended_by": "disk_full"})["ended_early"]

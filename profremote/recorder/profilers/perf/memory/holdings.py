@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from profremote.units import MB
 
 _SEARCHED_BELOW, _LEAST_SEARCHED_FOR = 0.9, 2 * MB
 _MOST_EXPLAINED = 1.5
+_JEMALLOC_GIVES_BACK = re.compile(r"MALLOC_CONF=(.*,)?dirty_decay_ms:0(,.*)?")
+_OTHER_ALLOCATOR = re.compile(r"/lib(je|tc|mi)malloc")
 
 
 class Look(NamedTuple):
@@ -35,6 +38,7 @@ class Holdings:
         self.size = self._start = Size()
         self.look: Look | None = None
         self.refused = False
+        self.gives_back = _gives_back(process.pid)
         self._baseline = Baseline()
         self._program = _program(process.pid)
         self._forked = self._program == _program(process.parent)
@@ -58,6 +62,7 @@ class Holdings:
             return False
         if (program := _program(self.process.pid)) and program != self._program:
             self._program, self._forked = program, False
+            self.gives_back = _gives_back(self.process.pid)
             self._baseline, self._start, self.look = Baseline(), Size(), None
         self.size, self.last_seen = size, time.monotonic()
         return True
@@ -106,6 +111,14 @@ class Holdings:
             if sum(moved.values()) <= _MOST_EXPLAINED * missing:
                 held.update(moved)
         return Look({claim.number: size for claim, size in held.items()}, self.size, grown, freed)
+
+
+def _gives_back(pid: int) -> bool:
+    """Whether its allocator was told to give freed pages back, as the verdict advises."""
+    settings = procfs.read(pid, "environ").split("\0")
+    if any(map(_JEMALLOC_GIVES_BACK.fullmatch, settings)):
+        return True
+    return "MALLOC_TOP_PAD_=0" in settings and not _OTHER_ALLOCATOR.search(procfs.read(pid, "maps"))
 
 
 def _program(pid: int) -> str:

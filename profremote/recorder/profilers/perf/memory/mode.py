@@ -56,7 +56,10 @@ class Growth(Extension):
         seconds = sum(window.end_ns - window.start_ns for window in windows) / NS_PER_SECOND
         self._tally = Tally([source.notes for source in self._sources], rows, seconds)
         profile.verdict.findings += self._tally.findings()
-        profile.verdict.findings += reuse_findings(profile, rows, replay.generated.runtime)
+        giving_back = {pid for source in self._sources for pid in source.notes.giving_back}
+        profile.verdict.findings += reuse_findings(
+            profile, rows, replay.generated.runtime, giving_back
+        )
 
     def details(self, replay: Replay) -> dict[str, str]:
         return self._tally.details()

@@ -54,6 +54,8 @@ class MemoryNotes:
     exited: list[str] = field(default_factory=list)
     """Those that count as they were at their largest."""
     refused: list[str] = field(default_factory=list)
+    giving_back: list[int] = field(default_factory=list)
+    """The processes whose allocators were told to give freed pages back."""
     whole_baseline: bool = True
     faults: int = 0
     longest_period: int = 0
@@ -227,7 +229,9 @@ class MemoryRecording:
     def _save(self) -> None:
         notes, reader = self.notes, self._reader
         gone = list(filter(self._counts_though_gone, self._gone))
-        looks = [one.look for one in (*self._living.values(), *gone) if one.look]
+        counted = [*self._living.values(), *gone]
+        looks = [one.look for one in counted if one.look]
+        notes.giving_back = [one.process.pid for one in counted if one.gives_back]
         notes.held = [pair for look in looks for pair in look.held.items()]
         notes.freed = [pair for look in looks for pair in look.freed.items()]
         notes.grown = sum(look.grown.private for look in looks)

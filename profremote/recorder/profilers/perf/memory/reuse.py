@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Callable
 
 from profremote.contract.findings import Finding, of_memory
@@ -31,8 +31,12 @@ _CUTS_BLOCKS = ("_int_malloc", "sysmalloc")
 
 
 def reuse_findings(
-    profile: Profile, rows: Sequence[Weights], runtime_of: Callable[[int], str]
+    profile: Profile,
+    rows: Sequence[Weights],
+    runtime_of: Callable[[int], str],
+    giving_back: Container[int] = (),
 ) -> Iterator[Finding]:
+    """The allocators of the processes in `giving_back` keep no freed pages to pass on."""
     index, samples = FunctionIndex(profile), profile.samples
     owners = Owners(profile, index)
     named = {number for frame, number in zip(profile.frames, index.of_frame) if frame.function}
@@ -43,6 +47,7 @@ def reuse_findings(
     runtimes = {pid: runtime_of(pid) for pid in {pid for _, pid in places}}
     collected: Counter[str] = Counter()
     held: Counter[int] = Counter()
+    reusable: Counter[int] = Counter()
     blocks: defaultdict[int, list[bool]] = defaultdict(list)
     for (stack, pid), found in places.items():
         numbers = renumbered(profile.stacks[stack], index.of_frame)
@@ -52,6 +57,7 @@ def reuse_findings(
             collected[runtime] += size
             continue
         held[owner] += size
+        reusable[owner] += size * (pid not in giving_back)
         if _is_cutting(functions, index.functions[numbers[-1]]):
             blocks[owner] += [row.freed for row in found if row.freed is not None]
 
@@ -60,7 +66,7 @@ def reuse_findings(
     checked = {owner: found for owner, found in blocks.items() if len(found) >= _FEWEST_BLOCKS}
     freeing = [owner for owner, found in checked.items() if sum(found) >= _FREED_SHARE * len(found)]
     passed_on = sum(held[owner] for owner in freeing) / total
-    unchecked = sum(held[owner] for owner in held.keys() - checked.keys()) / total
+    unchecked = sum(reusable[owner] for owner in held.keys() - checked.keys()) / total
     for runtime, size in collected.most_common(1):
         if (share := size / total) >= _NOTED:
             tool = _HEAP_TOOLS[runtime]
