@@ -72,6 +72,19 @@ def test_second_instances_however_brief_and_whatever_becomes_of_their_files(site
     assert "target_started" not in done.findings
 
 
+@pytest.mark.slow
+def test_a_pid_keeps_the_workloads_namesake_out_as_the_note_advises(site):
+    site.install("driver")
+    work = ("--workload-cmd", "driver 300")
+    with site.running(f"driver {FOR_EVER}") as pid:
+        assert (
+            "--pid" in site.run("--target", "driver", *work).findings["workload_in_target"]["fix"]
+        )
+        done = site.run("--pid", pid, *work)
+    assert "workload_in_target" not in done.findings
+    assert set(ns_by(done, "pid")) == {pid}
+
+
 def test_a_pattern_takes_what_execs_into_it_and_not_what_only_mentions_it(site):
     site.install("matched")
     site.host.run("mkfifo -m 666 /tmp/go /tmp/gone")

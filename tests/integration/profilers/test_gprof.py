@@ -56,6 +56,38 @@ def test_what_gprof_cannot_see_is_explained(shop, controller):
     assert "secret" not in result.text("report.txt") + result.text("gprof.txt")
 
 
+@pytest.mark.slow
+def test_a_stop_signal_on_which_it_exits_has_a_daemon_write_its_data(shop, controller):
+    words = ("--launch", "/opt/shop/libexec/till serve /tmp", "--duration", "300ms")
+    words += ("--ready", "rm /tmp/till.pid")
+    done = record(controller, shop, "gprof", *words, "--stop-signal", "HUP", status=1)
+    assert "Give a --stop-signal on which it calls exit()" in " ".join(done.stdout.split())
+
+    record(controller, shop, "gprof", *words, "--stop-signal", "TERM")
+    assert "no_gmon_data" not in Result(controller).findings
+    assert Result(controller).functions["till", "till_start_up"]["self"] > 0
+
+
+@pytest.mark.slow
+def test_perf_sees_what_gprof_sends_people_to_it_for(start_host, programs, controller):
+    host = start_host(release=13, packages=["binutils"])
+    for path, program in programs.items():
+        host.put(path, program)
+    command = "cd /opt/shop/libexec; ./stock killed; ./audit fork; ./till library; "
+    words = ("--launch", command + "/opt/plain/plain_till split .5")
+    codes = {"no_gmon_data", "forked_without_exec", "shared_library_time", "not_instrumented"}
+    record(controller, host, "gprof", *words)
+    found = Result(controller).findings
+    assert all("--profiler perf" in found[code]["fix"] for code in codes)
+
+    record(controller, host, "perf", *words)
+    result = Result(controller)
+    assert codes.isdisjoint(result.findings)
+    seen = {name for _, name in result.functions}
+    assert seen >= {"stock_sixty", "audit_ten", "till_sixty"}
+    assert "libc.so.6" in {module for module, _ in result.functions}
+
+
 def test_a_program_without_pg_is_explained(shop, controller):
     done = record(controller, shop, "gprof", "--launch", "/opt/plain/plain_till brief", status=1)
     assert "(plain_till) was built with -pg" in " ".join((done.stdout + done.stderr).split())

@@ -7,7 +7,7 @@ import pytest
 
 from profremote.recorder.profilers.gprofng.experiment import Experiment
 from tests.integration.profilers.support import Result, record, serve
-from tests.programs import build_split
+from tests.programs import build, build_split
 
 SHARES = {"till_sixty": 60, "thirty.isra.0": 30, "till_ten": 10}
 
@@ -89,3 +89,17 @@ def test_a_damaged_experiment_gives_what_can_be_read(programs, missing, tmp_path
         assert len(list(experiment.ticks())) <= len(ticks) + 5
         assert len(experiment.stacks()) <= len(ticks) + 5
         assert all(mapping.size >= 0 for mapping in experiment.mappings())
+
+
+@pytest.mark.slow
+def test_perf_has_the_whole_stacks_that_gprofng_cuts(start_host, controller, tmp_path):
+    host = start_host(release=13, packages=["binutils"])
+    host.put("/usr/local/bin/stack_shapes", build("stack_shapes", tmp_path / "stack_shapes"))
+    words = ("--launch", "for n in 1 2 3; do stack_shapes deep 300 0; done")
+    record(controller, host, "gprofng", *words)
+    assert "--profiler perf" in Result(controller).findings["truncated_stacks"]["fix"]
+
+    record(controller, host, "perf", *words)
+    result = Result(controller)
+    assert result.findings.keys().isdisjoint({"truncated_stacks", "cut_stacks"})
+    assert result.shares(["main"])["main"] > 80

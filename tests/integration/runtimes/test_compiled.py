@@ -40,6 +40,21 @@ def test_go_rust_and_static_programs_have_whole_named_stacks(start_host, run_on,
     assert run.whole_stacks > 90
 
 
+@pytest.mark.slow
+def test_frame_pointers_follow_c_back_into_go_as_the_note_advises(host, need, run_on, tmp_path):
+    environment = {**os.environ, "GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "1"}
+    environment["CGO_CFLAGS"] = "-O1 -g -fno-omit-frame-pointer"
+    command = [need("go"), "build", "-o", tmp_path / "calls_c", "calls_c.go"]
+    subprocess.run(command, cwd=PROGRAMS, env=environment, check=True)
+    words = ("--launch", host.put("/usr/bin/calls_c", tmp_path / "calls_c"), "--no-native-report")
+    told = run_on(host, *words, "--call-graph", "dwarf")
+    assert "--call-graph fp" in told.findings["go_system_stacks"]["fix"]
+
+    followed = run_on(host, *words, "--call-graph", "fp")
+    assert "go_system_stacks" not in followed.findings
+    assert_mostly(followed, r"main\.main;main\.priceOrder;.*spin$")
+
+
 def test_a_replaced_program_and_a_deleted_library_are_named_as_they_run(host, run_on, tmp_path):
     library = build_c(tmp_path / "libshop.so", "old_library", "-DLIBRARY", "-shared", "-fPIC")
     linked = ("-DCALLED=old_library", f"-L{tmp_path}", "-lshop")

@@ -87,6 +87,10 @@ def test_a_leak_stands_out_beside_code_that_frees_80_times_as_much(grow, way, en
     assert re.search(r"1\. The target grew by \d+ MB in .*; leak took", done.stdout)
     assert done.whole_stacks > 90
     assert "pages_passed_on" not in done.findings
+    if environment == JEMALLOC:
+        assert "MALLOC_CONF=dirty_decay_ms:0" in done.findings["reuse_unchecked"]["fix"]
+    elif "MALLOC_" in environment:
+        assert "reuse_unchecked" not in done.findings
     assert done.summary["hot_paths"][0]["functions"][-2:] == ["main", "leak"]
 
 
@@ -150,6 +154,20 @@ def test_without_root_a_leak_is_found_and_the_rest_needs_sudo(db01, prepare, con
     assert inclusive(done)["leak"] == about(done, 320 * STEP)
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
         assert record("read").findings["missing_memory"]["fix"] == "Record with sudo."
+
+
+@pytest.mark.slow
+def test_with_sudo_the_pages_that_a_system_call_fills_are_seen(grow):
+    done = grow("read", 320)
+    assert "missing_memory" not in done.findings
+    assert inclusive(done)["read_in"] == about(done, 320 * STEP)
+
+
+@pytest.mark.slow
+def test_what_is_held_at_the_end_needs_a_process_that_still_lives(run, grow):
+    exited = run("--launch", "grower leak 1000", *MEMORY, status=None).findings["held_at_peak"]
+    assert "while the process lives" in exited["fix"]
+    assert "held_at_peak" not in grow("leak", 1000).findings
 
 
 def test_pages_that_malloc_passes_from_code_that_frees_to_a_leak_are_a_flaw(grow):
