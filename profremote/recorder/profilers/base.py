@@ -61,6 +61,8 @@ class Profiler(ABC):
         self.folder = folder
         self.withdraw: Callable[[Profile], None] = lambda _: None
         """Takes out the samples that observers caused. For `read`, before it judges any."""
+        self.has_spare_time: Callable[[], bool] = lambda: False
+        """Whether the target would not feel a moment's work now. For one thread to ask."""
 
     @classmethod
     @abstractmethod

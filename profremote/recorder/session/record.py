@@ -14,6 +14,7 @@ from profremote.errors import ProfremoteError
 from profremote.packages import misses
 from profremote.recorder.journal import RESULT_FOLDER, Journal
 from profremote.recorder.observers.group import Observers
+from profremote.recorder.observers.machine.spare_time import SpareTime
 from profremote.recorder.profilers.base import Profiler
 from profremote.recorder.session.control import AbortedError, Control, TerminatedError
 from profremote.recorder.session.equipping import equip
@@ -68,6 +69,7 @@ def record(link: Link, request: Request) -> StoredResult:
         options, profiler_class, lack = equip(options, control, request.has_controller)
         profiler = profiler_class(options, scratch.folder("profiler"))
         cleanup.callback(profiler.close)
+        profiler.has_spare_time = SpareTime().is_there
         commands.profiler = profiler
         journal = Journal.begin(request.run_id, request.host, options)
         if lack:

@@ -97,7 +97,7 @@ class Binaries:
         return self._moved.get(mapping, [] if mapping[:3] in self._not_moved else None)
 
     def build_of(self, mapping: Mapping) -> MappedFile:
-        """The file, with the version that it had then. For after the recording."""
+        """The file, with the version that it had then."""
         file, held = mapping.file, self._open.get(mapping.file)
         if not held:
             return file
@@ -105,6 +105,14 @@ class Binaries:
         if version is None:
             version = 0 if self._still_loaded.get((mapping.pid, file)) else UNSEEN
         return file._replace(version=version) if version else file
+
+    def running_build(self, mapping: Mapping) -> tuple[MappedFile, str] | None:
+        """Which build was mapped, and a path to it, unless it has been overwritten."""
+        with self._lock:
+            file, held = self.build_of(mapping), self._open.get(mapping.file)
+            if held and file.version != UNSEEN and held.history.is_current(file.version):
+                return file, _path_of(held.descriptor)
+        return None
 
     def substitute_for(self, file: MappedFile, folder: Path) -> Substitute:
         """perf is told the file's own path only while that leads to the build that ran, and perf

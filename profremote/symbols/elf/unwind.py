@@ -64,9 +64,10 @@ class _Cursor:
             return base + self.leb128(form == _SLEB)
         return base + self.fixed(_FIXED_WIDTH[form] if form else self._word)
 
-    def skip_block(self) -> None:
+    def block(self) -> bytes:
         size = self.leb128()
         self.at += size
+        return self.data[self.at - size : self.at]
 
 
 class FrameRule(NamedTuple):
@@ -75,12 +76,19 @@ class FrameRule(NamedTuple):
     register: int = -1
     offset: int = 0
     no_caller: bool = False
+    return_at: int | None = 0
+    watched_at: int | None = 0
+    """From the caller's frame, where the return address and the watched register were saved; 0
+    if they were not, None if it takes more to tell."""
+    expression: bytes = b""
+    """What it takes to find the caller's frame. These three are only for one who watches."""
 
 
 class _Common(NamedTuple):
     """A CIE: what the entries of many functions share."""
 
     code_alignment: int
+    data_alignment: int
     return_register: int
     pointer_encoding: int
     augmented: bool
@@ -175,14 +183,21 @@ class UnwindTable:
         on_entry = [rule == rules[0] for rule in rules]
         return any(after and not before for before, after in zip(on_entry, on_entry[1:]))
 
+    def function_rules(self, address: int, watched: int) -> tuple[dict[int, FrameRule], int]:
+        """Those of the function at `address`, by where they take effect, and its end."""
+        function = self._covering(address)
+        return (dict(self._rules_of(function, watched)), function.end) if function else ({}, 0)
+
     def _rules_around(self, address: int) -> list[tuple[int, FrameRule]]:
         function = self._covering(address)
-        if function is None:
-            return []
+        return self._rules_of(function, None) if function else []
+
+    def _rules_of(self, function: _Function, watched: int | None) -> list[tuple[int, FrameRule]]:
         common = function.common
         try:
-            *_, (_, first) = _rules(self._cursor(common.instructions, 0), common, 0, FrameRule())
-            return list(_rules(function.cursor, common, function.start, first))
+            shared = self._cursor(common.instructions, 0)
+            *_, (_, first) = _rules(shared, common, 0, FrameRule(), watched)
+            return list(_rules(function.cursor, common, function.start, first, watched))
         except _UNREADABLE:
             return []
 
@@ -212,7 +227,7 @@ class UnwindTable:
         start = cursor.pointer(common.pointer_encoding)
         size = cursor.pointer(common.pointer_encoding & 0x0F)
         if common.augmented:
-            cursor.skip_block()
+            cursor.block()
         return _Function(start, start + size, common, cursor)
 
 
@@ -223,7 +238,7 @@ def _read_common(cursor: _Cursor) -> _Common:
     augmentation = cursor.data[cursor.at : cursor.data.index(0, cursor.at)]
     cursor.at += len(augmentation) + 1
     code_alignment = cursor.leb128()
-    cursor.leb128()  # The data alignment.
+    data_alignment = cursor.leb128(signed=True)
     return_register = cursor.fixed("B") if version == 1 else cursor.leb128()
     encoding = 0
     if augmented := augmentation.startswith(b"z"):
@@ -237,26 +252,26 @@ def _read_common(cursor: _Cursor) -> _Common:
             elif letter == "P":
                 cursor.pointer(cursor.fixed("B"))
         cursor.at = end
-    return _Common(code_alignment, return_register, encoding, augmented, cursor.data[cursor.at :])
+    rest = cursor.data[cursor.at :]
+    return _Common(code_alignment, data_alignment, return_register, encoding, augmented, rest)
 
 
 def _rules(
-    cursor: _Cursor, common: _Common, location: int, first: FrameRule
+    cursor: _Cursor, common: _Common, location: int, first: FrameRule, watched: int | None
 ) -> Iterator[tuple[int, FrameRule]]:
-    """Runs the instructions: where each rule takes effect. Of the registers' own rules, only that
-    of the return address is minded."""
+    """Runs the instructions: where each rule takes effect. Of the registers' own rules, only those
+    of the return address and of the `watched` one are minded."""
     rule = first
     remembered = []
     yield location, rule
     while cursor.at < len(cursor.data):
         code = cursor.fixed("B")
         kind, operand = code >> 6, code & 0x3F
-        register = None
+        register = place = None
         if kind == _ADVANCE:
             location += operand * common.code_alignment
         elif kind == _OFFSET:
-            register = operand
-            cursor.leb128()
+            register, place = operand, cursor.leb128() * common.data_alignment or None
         elif kind == _RESTORE:
             register, code = operand, _RESTORE_EXTENDED
         elif code in _ADVANCE_BY:
@@ -274,15 +289,21 @@ def _rules(
         elif code == _FRAME_OFFSET:
             rule = rule._replace(offset=cursor.leb128())
         else:
-            rule = rule._replace(register=-1) if code in _FRAME_COMPUTED else rule
+            rule = rule._replace(register=-1, expression=b"") if code in _FRAME_COMPUTED else rule
             for letter in _OPERANDS[code]:
                 if letter == "b":
-                    cursor.skip_block()
+                    block = cursor.block()
+                    if watched is not None and code in _FRAME_COMPUTED:
+                        rule = rule._replace(expression=block)
                 elif letter == "r":
                     register = cursor.leb128()
                 else:
                     cursor.leb128()
+        restored = code == _RESTORE_EXTENDED
         if register == common.return_register:
-            undefined = first.no_caller if code == _RESTORE_EXTENDED else code == _UNDEFINED
-            rule = rule._replace(no_caller=undefined)
+            rule = rule._replace(no_caller=first.no_caller if restored else code == _UNDEFINED)
+            if watched is not None:
+                rule = rule._replace(return_at=first.return_at if restored else place)
+        elif register is not None and register == watched:
+            rule = rule._replace(watched_at=first.watched_at if restored else place)
         yield location, rule

@@ -2,6 +2,7 @@
  * Usage: ledger [planted | noisy | THREADS]
  * `planted` adds a hot function, `noisy` a stack that does not compress, THREADS sleeping threads. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,6 +23,13 @@ static void *rest(void *unused) {
     return unused;
 }
 
+/* The recorder stores a copy of the stack only where it takes perf to unwind that, as here. */
+static void on_signal(int number) {
+    post_entry();
+    check_balance();
+    sink += number;
+}
+
 int main(int count, char **words) {
     const char *word = count > 1 ? words[1] : "";
     pthread_attr_t small;
@@ -34,6 +42,10 @@ int main(int count, char **words) {
     for (;;) {
         volatile int noise[4000];
         for (int left = strcmp(word, "noisy") ? 0 : 4000; left--;) noise[left] = rand();
+        if (!strcmp(word, "noisy")) {
+            signal(SIGUSR1, on_signal);
+            raise(SIGUSR1);
+        }
         post_entry();
         check_balance();
         if (!strcmp(word, "planted")) rescan_journal();

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from profremote.contract.findings import Finding, of_files, of_run
+from profremote.contract.findings import Finding, Problem, of_files, of_run
 from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
 from profremote.profile.filters import keep_rows
-from profremote.profile.model import CYCLES, Recording
+from profremote.profile.model import CYCLES, Profile, Recording
 from profremote.recorder.checks.stack_roots import without_false_roots
 from profremote.recorder.profilers.base import Capture, Launch, Profiler, Progress, Window
 from profremote.recorder.profilers.perf import access, cycles, events, findings, reading
@@ -24,8 +25,13 @@ from profremote.recorder.profilers.perf.sampling.process_feed import ProcessFeed
 from profremote.recorder.profilers.perf.sampling.sampler import RoundData, Sampler
 from profremote.recorder.profilers.perf.sampling.steering import kernel_limit
 from profremote.recorder.profilers.perf.shaping import shape
+from profremote.recorder.profilers.perf.stream.kernel_symbols import KernelSymbols
 from profremote.recorder.profilers.perf.stream.replay import Replay
 from profremote.recorder.profilers.perf.tool import find_perf
+from profremote.recorder.profilers.perf.unwinding.ahead import Ahead
+from profremote.recorder.profilers.perf.unwinding.digest import Digest
+from profremote.recorder.profilers.perf.unwinding.questions import Questions
+from profremote.recorder.profilers.perf.unwinding.walk import IS_POSSIBLE
 from profremote.recorder.runtimes.findings import runtime_findings
 from profremote.recorder.runtimes.kinds import choose_call_graph
 from profremote.recorder.runtimes.launching import Switches
@@ -58,6 +64,9 @@ class Perf(Profiler):
         self._extension = extension_class(options)(self._notes, folder)
         self._started = False
         self._earlier = Progress()
+        self._ahead = Ahead(self._binaries, folder, self._is_at_ease, options.max_memory // 8)
+        self._digests = IS_POSSIBLE and options.measuring.running
+        self._digest: Digest | None = None
         self._replay: Replay | None = None
         self._native_report: reading.Reader | None = None
         self._unwind_seconds = 0.0
@@ -125,6 +134,8 @@ class Perf(Profiler):
         self._round.start(target)
         self._notes.rounds.append(self._data(self._round))
         self._started = True
+        if self._digests and not self.options.lookback:
+            self._ahead.follow(self._notes.rounds[-1].spools)
         self._notes.save(self._notes_path)
 
     def poll(self) -> Progress:
@@ -143,6 +154,7 @@ class Perf(Profiler):
         self._extension.end()
         sampler = self._round
         sampler.stop()
+        self._ahead.end_round()
         progress = _total(self._earlier, sampler.progress(), self._extension.finish(self._started))
         self._round = None
         if not self._started:
@@ -163,7 +175,14 @@ class Perf(Profiler):
         notes, began = self._notes, time.monotonic()
         self._binaries.old_perf = notes.tool.release < (5, 19)
         spools = [one.spools for one in notes.rounds]
-        replay = self._replay = Replay(self.folder, spools, windows, self._binaries)
+        kernel = KernelSymbols()
+        if notes.event.in_kernel and self.options.kernel is not False:
+            kernel.read_meanwhile()
+        digest = self._digest = self._ahead.finish(spools) if self._digests else None
+        rests = digest.rests if digest else ()
+        replay = self._replay = Replay(self.folder, spools, windows, self._binaries, kernel, rests)
+        for stack in digest.stacks if digest else ():
+            kernel.add(stack.kernel)
         replay.wants_kernel = notes.event.in_kernel
         replay.with_running = self.options.measuring.running
         self._extension.add_sources(replay, windows)
@@ -171,7 +190,7 @@ class Perf(Profiler):
         if not extended:
             self._start_native_report(replay)
         # Waits count as time too, until `add_waits` tells the two events apart.
-        printed, failure = reading.unwind(notes.tool, replay, self.folder, notes.event)
+        printed, failure = self._unwind(replay, windows)
         printed = replay.kernel.named(printed)
         printed = replay.addresses.with_offsets(printed, notes.tool.release == (6, 1))
         printed = replay.mappings.builtins.restored(printed)
@@ -229,11 +248,27 @@ class Perf(Profiler):
         return []
 
     def close(self) -> None:
+        self._ahead.cancel()
         if self._native_report:
             self._native_report.finish(0)
         if self._abandoned:
             self._abandoned.tidy_after(self._binaries.maps.writers)
         self._binaries.close()
+
+    def _is_at_ease(self) -> bool:
+        return not self.is_pressed and self.has_spare_time()
+
+    def _unwind(self, replay: Replay, windows: Sequence[Window]) -> tuple[Profile, Problem | None]:
+        tool, event = self._notes.tool, self._notes.event
+        if self._digest:
+            questions = Questions(self._digest)
+            with contextlib.suppress(ProfremoteError):  # The plain way may get further.
+                answers, failure = reading.unwind(
+                    tool, replay, questions.samples, self.folder, event
+                )
+                if not failure and (completed := questions.completed(answers, windows)):
+                    return completed, None
+        return reading.unwind(tool, replay, None, self.folder, event)
 
     def _sampler(self, prefix: Path) -> Sampler:
         notes = self._notes
@@ -294,8 +329,11 @@ class Perf(Profiler):
 
     def _start_native_report(self, replay: Replay) -> None:
         if self.options.native_report:
-            path = self.folder / NATIVE_REPORT
-            self._native_report = reading.start_native_report(self._notes.tool, replay, path)
+            path, found = (
+                self.folder / NATIVE_REPORT,
+                self._digest.samples if self._digest else None,
+            )
+            self._native_report = reading.start_native_report(self._notes.tool, replay, found, path)
 
     def _describe(
         self, replay: Replay, windows: Sequence[Window], whole: float | None

@@ -17,7 +17,7 @@ from profremote.profile.model import Profile
 from profremote.profile.readers.lines import decode
 from profremote.profile.readers.perf_script import read_perf_script
 from profremote.recorder.profilers.perf.events import Event
-from profremote.recorder.profilers.perf.stream.replay import Replay
+from profremote.recorder.profilers.perf.stream.replay import Found, Replay
 from profremote.recorder.profilers.perf.tool import PerfTool, complaint, spawn_without
 from profremote.system.procfs import CAP_SYS_ADMIN
 from profremote.text import printable
@@ -40,6 +40,7 @@ class Reader:
         tool: PerfTool,
         words: Sequence[str],
         replay: Replay,
+        found: Found | None,
         output: int | IO[bytes],
         log: Path,
     ) -> None:
@@ -63,7 +64,7 @@ class Reader:
             )
         self.fed_at = time.monotonic()
         self._error: Exception | None = None
-        self._feeder = threading.Thread(target=self._feed, args=(replay,), daemon=True)
+        self._feeder = threading.Thread(target=self._feed, args=(replay, found), daemon=True)
         self._feeder.start()
 
     def finish(self, seconds: float) -> Problem | None:
@@ -84,11 +85,11 @@ class Reader:
         cause = complaint(self.log) or f"it exited with {status}"
         return Problem(cause, _AGAIN) if status else None
 
-    def _feed(self, replay: Replay) -> None:
+    def _feed(self, replay: Replay, found: Found | None) -> None:
         assert self.process.stdin
         with contextlib.suppress(BrokenPipeError), self.process.stdin as sink:
             try:
-                for chunk in replay.chunks():
+                for chunk in replay.chunks(found):
                     sink.write(chunk)
                     self.fed_at = time.monotonic()
             except BrokenPipeError:
@@ -97,9 +98,9 @@ class Reader:
                 self._error = error
 
 
-def start_native_report(tool: PerfTool, replay: Replay, path: Path) -> Reader:
+def start_native_report(tool: PerfTool, replay: Replay, found: Found | None, path: Path) -> Reader:
     with path.open("wb") as output:
-        return Reader(tool, _REPORT, replay, output, path.with_suffix(".log"))
+        return Reader(tool, _REPORT, replay, found, output, path.with_suffix(".log"))
 
 
 def move_native_report(source: Path, destination: Path) -> None:
@@ -110,10 +111,11 @@ def move_native_report(source: Path, destination: Path) -> None:
 
 
 def unwind(
-    tool: PerfTool, replay: Replay, folder: Path, event: Event
+    tool: PerfTool, replay: Replay, found: Found | None, folder: Path, event: Event
 ) -> tuple[Profile, Problem | None]:
     """The samples with times on the monotonic clock, and why some are missing, if they are."""
-    reader = Reader(tool, [*_SCRIPT, "-F", _FIELDS], replay, subprocess.PIPE, folder / "script.log")
+    words = [*_SCRIPT, "-F", _FIELDS]
+    reader = Reader(tool, words, replay, found, subprocess.PIPE, folder / "script.log")
     done = threading.Event()
 
     def end_if_stalled() -> None:

@@ -20,7 +20,13 @@ from profremote.recorder.profilers.perf.events import Event
 from profremote.recorder.profilers.perf.sampling import plan
 from profremote.recorder.profilers.perf.sampling import scope as scopes
 from profremote.recorder.profilers.perf.sampling.dials import Dial, Ladder, LivePeriod
-from profremote.recorder.profilers.perf.sampling.pace import MIDDLE, SLOWING, Pace, stages_for
+from profremote.recorder.profilers.perf.sampling.pace import (
+    BURST,
+    MIDDLE,
+    SLOWING,
+    Pace,
+    stages_for,
+)
 from profremote.recorder.profilers.perf.sampling.process import (
     FIRST_WITH_NAMED_ORDERS,
     PerfProcess,
@@ -36,6 +42,8 @@ from profremote.recorder.profilers.perf.stream.scales import CountScale, Scale, 
 from profremote.recorder.profilers.perf.stream.sieve import Family, Sieve
 from profremote.recorder.profilers.perf.stream.spool import RollingSpool, SpoolWriter, spool_path
 from profremote.recorder.profilers.perf.tool import PerfTool
+from profremote.recorder.profilers.perf.unwinding.shortening import Shortener
+from profremote.recorder.profilers.perf.unwinding.walk import IS_POSSIBLE
 from profremote.recorder.target.accounting import Tracker
 from profremote.recorder.target.arrivals import Arrival, described
 from profremote.recorder.target.binaries import Binaries
@@ -287,6 +295,10 @@ class Sampler:
     def _spool_present(self, family: Family) -> None:
         """Not in perf's reader, which thousands of threads would hold up."""
         processes = read_present(pid for pid in procfs.pids() if pid in family)
+        if IS_POSSIBLE and len(self.perfs) == 1 and not self._options.keep_raw:
+            # The first rate is for work that is soon over, and would not wait for unwind data.
+            shortener = Shortener(self._binaries, processes, lambda: self._pace.stages[0] != BURST)
+            self.perfs[0].sieve.shorten = shortener.take
         with contextlib.closing(SpoolWriter(spool_path(self._prefix, "present"))) as spool:
             for layout in self.perfs[0].sampling_layouts()[:1]:
                 for kind, record in present_records(processes, layout):

@@ -22,11 +22,11 @@ def within_calls(sample: bytes, layout: Layout) -> bytes:
     end = start + U64.size * U64.unpack_from(sample, layout.head_size)[0]
     if end - start <= 2 * U64.size:
         return sample
-    return b"".join((sample[:start], _moved(sample[start:end]), sample[end:]))
+    return b"".join((sample[:start], moved(sample[start:end]), sample[end:]))
 
 
 @functools.lru_cache(maxsize=4096)
-def _moved(chain: bytes) -> bytes:
+def moved(chain: bytes) -> bytes:
     entries = memoryview(bytearray(chain)).cast("Q")
     was_interrupted = True
     for index, address in enumerate(entries):

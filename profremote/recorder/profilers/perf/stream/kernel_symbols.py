@@ -17,11 +17,12 @@ from typing import NamedTuple
 from profremote.profile.model import KERNEL, Frame, Module, Profile, Table
 from profremote.recorder.profilers.perf.stream import records
 from profremote.recorder.profilers.perf.stream.records import HEADER, U64, Layout
+from profremote.system import children
 
 _KERNEL = "[kernel.kallsyms]"
 _IN_KERNEL = 1
 _LOWEST = 1 if os.uname().machine == "s390x" else 1 << 63
-_KERNEL_PART, _USER_PART = (U64.pack((1 << 64) - marker) for marker in (128, 512))
+KERNEL_PART, USER_PART = (U64.pack((1 << 64) - marker) for marker in (128, 512))
 _LONGEST_FUNCTION = 1 << 17
 
 
@@ -39,14 +40,20 @@ class KernelSymbols:
         self._chains: set[bytes] = set()
         self._reading = threading.Lock()
         self._lines: list[bytes] | None = None
+        self._symbols: dict[bytes, _Symbol] = {}
 
     def note(self, sample: bytes, layout: Layout) -> None:
         start = layout.head_size + U64.size
-        if layout.sample_type & records.CALLCHAIN and sample.startswith(_KERNEL_PART, start):
+        if layout.sample_type & records.CALLCHAIN and sample.startswith(KERNEL_PART, start):
             end = start + U64.size * U64.unpack_from(sample, layout.head_size)[0]
-            if not self._chains:  # The kernel takes as long to list them as we to note the rest.
-                threading.Thread(target=self._read, daemon=True).start()
-            self._chains.add(sample[start + U64.size : end].partition(_USER_PART)[0])
+            self.add(sample[start + U64.size : end].partition(USER_PART)[0])
+
+    def add(self, addresses: bytes) -> None:
+        self._chains.add(addresses)
+
+    def read_meanwhile(self) -> None:
+        """The kernel takes about as long to list them as we to go through a short recording."""
+        threading.Thread(target=self._read, daemon=True).start()
 
     def few_for_perf(self, path: Path) -> Path:
         """Writes the symbols that were sampled, as if they were all the kernel's own."""
@@ -76,7 +83,7 @@ class KernelSymbols:
         with self._reading:
             if self._lines is None:
                 try:
-                    self._lines = sorted(self._source.read_bytes().splitlines())
+                    self._lines = sorted(_contents(self._source).splitlines())
                 except OSError:
                     self._lines = []
             return self._lines
@@ -84,21 +91,36 @@ class KernelSymbols:
     def _symbol_at(self, address: int) -> _Symbol | None:
         lines = self._read()
         end = bisect.bisect_right(lines, b"%016x~" % address)
-        while end and address - (start := int(lines[end - 1][:16], 16)) < _LONGEST_FUNCTION:
-            first = bisect.bisect_left(lines, lines[end - 1][:16], 0, end)
+        while end and address - int(start := lines[end - 1][:16], 16) < _LONGEST_FUNCTION:
+            if symbol := self._symbols.get(start):
+                return symbol
+            first = bisect.bisect_left(lines, start, 0, end)
             aliases = [line.decode(errors="replace").split() for line in lines[first:end]]
             # The letter says that it is code. arm64 marks where code begins with `$x`.
             if code := [one for one in aliases if one[1] in "TtWw" and one[2][0] != "$"]:
                 _, _, name, *module = min(code, key=_plainest)
-                return _Symbol(start, name, "".join(module) or _KERNEL)
+                self._symbols[start] = _Symbol(int(start, 16), name, "".join(module) or _KERNEL)
+                return self._symbols[start]
             end = first
         return None
 
 
+def _contents(source: Path) -> bytes:
+    """It comes a page at a time, and after each a thread of ours would wait for Python's lock."""
+    with contextlib.suppress(OSError), open(os.memfd_create("kallsyms"), "rb") as copy:
+        if not children.spawn(["cat", str(source)], stdout=copy).wait():
+            copy.seek(0)
+            return copy.read()
+    return source.read_bytes()
+
+
 def kernel_mapping(layout: Layout) -> bytes:
-    """perf writes none when it may not read the symbols. This one spans the modules too."""
+    """perf writes none when it may not read the symbols. This one spans the modules too.
+
+    With an offset, perf would look for a symbol at it, and without that leave all others no size.
+    """
     name = _KERNEL.encode()
-    body = struct.pack("=IIQQQ", records.KERNEL_PID, 0, _LOWEST, (1 << 64) - 1 - _LOWEST, _LOWEST)
+    body = struct.pack("=IIQQQ", records.KERNEL_PID, 0, _LOWEST, (1 << 64) - 1 - _LOWEST, 0)
     body += name + bytes(8 - len(name) % 8 + 8 * len(layout.from_end))
     return HEADER.pack(records.MMAP, _IN_KERNEL, HEADER.size + len(body)) + body
 

@@ -7,7 +7,7 @@ import os
 import re
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Callable
 
 from profremote.recorder.profilers.perf.stream.spool import NO_STACK_COPY, StackCopy
@@ -74,7 +74,8 @@ class Layout:
         self._attr = attr_record[8:32] + U64.pack(self.sample_type) + attr_record[40 : 8 + size]
         (registers,) = U64.unpack_from(attr_record, 8 + 80)
         self.registers: int = registers
-        self._register_bytes = 8 * bin(registers).count("1")
+        self.register_bytes = 8 * bin(registers).count("1")
+        self.frame_pointer_at = 8 * bin(registers % (1 << min(REGISTERS, default=0))).count("1")
         self._stack_pointer_at = 8 * bin(registers % (1 << _STACK_POINTER)).count("1")
         head = [field for field in _SAMPLE_HEAD if self.sample_type & field]
         trailer = [field for field in _TRAILER if self.sample_type & field]
@@ -118,7 +119,7 @@ class Layout:
         rest = sample[start + room + (0 if used else 8) :]
         U64.pack_into(head, at, used + len(padding))
         struct.pack_into("=H", head, 6, start + used + len(padding) + len(rest))
-        (pointer,) = U64.unpack_from(sample, at - self._register_bytes + self._stack_pointer_at)
+        (pointer,) = U64.unpack_from(sample, at - self.register_bytes + self._stack_pointer_at)
         record = b"".join((head, sample[start : start + used], padding, rest))
         return record, StackCopy(start, start + used, pointer)
 
@@ -132,7 +133,7 @@ class Layout:
         if self.sample_type & RAW:
             at += 4 + _U32.unpack_from(sample, at)[0]
         if self.sample_type & REGS_USER:
-            at += 8 + (self._register_bytes if U64.unpack_from(sample, at)[0] else 0)
+            at += 8 + (self.register_bytes if U64.unpack_from(sample, at)[0] else 0)
         return at
 
     def converted(self, sample: bytes, source: Layout, event_id: int) -> bytes:
@@ -147,6 +148,15 @@ class Layout:
         )
         body = head + sample[source.head_size :]
         return HEADER.pack(SAMPLE, HEADER.unpack_from(sample)[1], 8 + len(body)) + body
+
+
+def layout_of(sample: bytes, layouts: Sequence[Layout]) -> Layout:
+    """Of one that has the id of its position. An added one has the next, and the first layout."""
+    first = layouts[0]
+    if not first.id_field:
+        return first
+    event_id: int = U64.unpack_from(sample, first.at[first.id_field])[0]
+    return layouts[(event_id - 1) % len(layouts)]
 
 
 def is_in_user_space(sample: memoryview) -> bool:

@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Callable, Protocol
 
 from profremote.recorder.profilers.base import Window
 from profremote.recorder.profilers.perf.stream import records
@@ -32,6 +32,11 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 1 << 19
 _TIME_BITS = (1 << 48) - 1
 
+Entries = Iterator[tuple[int, bytes]]
+"""Records with their times."""
+Found = Callable[[int, Window], Entries]
+"""Samples whose stacks were found without perf, for a round's number and window."""
+
 
 class Source(Protocol):
     def records(self, layout: Layout, event_id: int) -> Iterator[tuple[int, bytes]]:
@@ -45,7 +50,10 @@ class Replay:
         rounds: Sequence[Sequence[str]],
         windows: Sequence[Window],
         binaries: Binaries,
+        kernel: KernelSymbols,
+        rests: Sequence[Path] = (),
     ) -> None:
+        """`rests`, if any, have each round without the samples that are `Found`."""
         self.layouts: list[Layout] = []
         self.thread_names: dict[int, str] = {}
         """The latest. A process goes by the name of its first thread."""
@@ -58,7 +66,7 @@ class Replay:
         self.wants_kernel = True
         """False where the event took the kernel's samples only to time the others."""
         self.births = Births()
-        self.kernel = KernelSymbols()
+        self.kernel = kernel
         self.has_kernel_mappings = False
         """Whether perf recorded them."""
         self.addresses = AddressSpaces()
@@ -69,8 +77,9 @@ class Replay:
         self._arm_stacks = ArmStacks(os.uname().machine)
         self._folder = folder
         self._rounds = list(zip(rounds, windows))
-        for spools, _ in self._rounds:
-            self._survey(spools)
+        self._rests = rests
+        for index in range(len(self._rounds)):
+            self._survey(self._read(index, only_rest=bool(rests)))
         self.generated.write_images()
         self.mappings.builtins.write_images()
 
@@ -78,11 +87,14 @@ class Replay:
     def samples_kernel(self) -> bool:
         return bool(self.layouts and self.layouts[0].samples_kernel) and self.wants_kernel
 
-    def chunks(self, *, to_keep: bool = False) -> Iterator[bytes]:
+    def chunks(self, found: Found | None = None, *, to_keep: bool = False) -> Iterator[bytes]:
         """Data `to_keep` outlives our stand-ins, so it names the true files where it can."""
         chunk = bytearray(records.PIPE_HEADER)
-        for index, (spools, window) in enumerate(self._rounds):
-            sources = [self._everything(spools, window, to_keep, with_header=index == 0)]
+        for index, (_, window) in enumerate(self._rounds):
+            own = self._read(index, only_rest=bool(found))
+            sources = [self._everything(own, window, to_keep, with_header=index == 0)]
+            if found:
+                sources.append(found(index, window))
             if self.added:
                 added = self.added[index].records(self.layouts[0], len(self.layouts) + 1)
                 sources.append((time_ns, self._noted(record)) for time_ns, record in added)
@@ -96,22 +108,17 @@ class Replay:
             chunk += 2 * records.END_OF_ROUND  # Empties perf's queue before the next round.
         yield bytes(chunk)
 
-    def _read(self, spools: Sequence[str]) -> Iterator[tuple[int, bytes]]:
-        """The first spool describes the events."""
-        sources = []
-        for number, path in enumerate(self._folder / name for name in spools):
-            own = read_spool(path)
-            sources.append(filter(_is_the_kernel_s, own) if number else own)
-            if recent := RollingSpool.files(path):
-                sources.append(itertools.chain.from_iterable(map(read_spool, recent)))
-        return heapq.merge(*sources, key=itemgetter(0))
+    def _read(self, index: int, *, only_rest: bool) -> Entries:
+        if only_rest:
+            return read_spool(self._rests[index])
+        return read_round(self._folder, self._rounds[index][0])
 
-    def _survey(self, spools: Sequence[str]) -> None:
+    def _survey(self, entries: Entries) -> None:
         needs_layouts = not self.layouts
-        for time_ns, record in self._read(spools):
+        for time_ns, record in entries:
             kind = HEADER.unpack_from(record)[0]
             if kind == records.SAMPLE:
-                self.kernel.note(record, self._layout_of(record))
+                self.kernel.note(record, records.layout_of(record, self.layouts))
             elif kind == records.MMAP:
                 self.has_kernel_mappings = True
             elif kind == records.ATTR and needs_layouts:
@@ -136,10 +143,10 @@ class Replay:
                 self._arm_stacks.add(mapping)
 
     def _everything(
-        self, spools: Sequence[str], window: Window, to_keep: bool, *, with_header: bool
-    ) -> Iterator[tuple[int, bytes]]:
+        self, entries: Entries, window: Window, to_keep: bool, *, with_header: bool
+    ) -> Entries:
         events = 0
-        for time_ns, record in self._read(spools):
+        for time_ns, record in entries:
             kind = HEADER.unpack_from(record)[0]
             if kind == records.SAMPLE:
                 if self.with_running and window.start_ns < time_ns <= window.end_ns:
@@ -171,7 +178,7 @@ class Replay:
         return [sizes[time_ns & _TIME_BITS] for time_ns in times_ns]
 
     def _noted(self, sample: bytes) -> bytes:
-        layout = self._layout_of(sample)
+        layout = records.layout_of(sample, self.layouts)
         if self.waits:  # Their stacks were not surveyed.
             self.kernel.note(sample, layout)
         if size := layout.stack_copy_size(sample):
@@ -179,13 +186,18 @@ class Replay:
             self._copy_sizes.append((time_ns & _TIME_BITS) << 16 | size)
         return within_calls(self._arm_stacks.prepared(sample, layout), layout)
 
-    def _layout_of(self, sample: bytes) -> Layout:
-        """An added sample has the id after the last, and the first layout."""
-        first = self.layouts[0]
-        if not first.id_field:
-            return first
-        event_id: int = U64.unpack_from(sample, first.at[first.id_field])[0]
-        return self.layouts[(event_id - 1) % len(self.layouts)]
+
+def read_round(
+    folder: Path, spools: Sequence[str], read: Callable[[Path], Entries] = read_spool
+) -> Entries:
+    """The first spool describes the events."""
+    sources = []
+    for number, path in enumerate(folder / name for name in spools):
+        own = read(path)
+        sources.append(filter(_is_the_kernel_s, own) if number else own)
+        if recent := RollingSpool.files(path):
+            sources.append(itertools.chain.from_iterable(map(read_spool, recent)))
+    return heapq.merge(*sources, key=itemgetter(0))
 
 
 def _is_the_kernel_s(entry: tuple[int, bytes]) -> bool:

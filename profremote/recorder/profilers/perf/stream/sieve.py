@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from operator import itemgetter
+from typing import Callable
 
 from profremote.recorder.profilers.perf.cycles import MOST_THREADS
 from profremote.recorder.profilers.perf.stream import records
@@ -27,6 +28,7 @@ _ONLY_OF_ITS_PROCESS = {records.MMAP, records.MMAP2, records.COMM, records.EXIT}
 _OF_A_PROCESS = {*_ONLY_OF_ITS_PROCESS, records.FORK}
 _NOT_KEPT = {records.ID_INDEX, records.THREAD_MAP, records.UNTHROTTLE}
 _NEVER = 1 << 63
+_Shorten = Callable[[int, int, int, bytes, StackCopy, Layout], tuple[bytes, StackCopy]]
 
 
 class Sieve:
@@ -58,6 +60,8 @@ class Sieve:
         self.spool = spool
         self.recent = recent
         """Takes the samples, where the old ones are to be dropped."""
+        self.shorten: _Shorten | None = None
+        """Takes the kind, pid and time of each record that is kept, and gives what to store."""
         self._binaries = binaries
         self._position: dict[int, int] = {}
         self._busy_cpus: set[int] = set()
@@ -242,5 +246,8 @@ class Sieve:
             self._binaries.keep(records.parse_mapping(record, time_ns))
         elif kind == records.EXIT:
             self.scale.note_exit()
+        if self.shorten:
+            layout = records.layout_of(record, self.layouts) if stack.start else self.layouts[0]
+            record, stack = self.shorten(abs(kind), pid, time_ns, record, stack, layout)
         spool = self.recent if self.recent and abs(kind) == records.SAMPLE else self.spool
         spool.add(time_ns, record, stack)

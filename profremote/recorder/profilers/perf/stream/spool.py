@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from profremote.units import KB, MB, NS_PER_SECOND
 
@@ -162,17 +162,26 @@ class _Part:
     count: int = 0
 
 
-def read_spool(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each record with its time, which is 0 for those that describe the state at the start."""
+def read_spool(
+    path: Path, await_end: Callable[[], bool] = lambda: True
+) -> Iterator[tuple[int, bytes]]:
+    """Each record with its time, which is 0 for those that describe the state at the start.
+
+    For a spool that is being written, `await_end` waits a while, and tells whether it is complete.
+    """
     blocks: list[bytes] = []
     data, at = b"", 0
-    for more in _inflated(path):
+    for more in _inflated(path, await_end):
         data, at = data[at:] + more, 0
         while at + _ENTRY.size <= len(data):
             time_ns, before, after, used, new = _ENTRY.unpack_from(data, at)
             head = at + _ENTRY.size + 2 * (used + new)
             if head > len(data):
                 break
+            if not used and head + before + after <= len(data):
+                at = head + before + after
+                yield time_ns, data[head:at]
+                continue
             table = struct.unpack_from(f"={used + new}H", data, at + _ENTRY.size)
             if head + before + after + sum(table[used:]) > len(data):
                 break
@@ -187,8 +196,15 @@ def read_spool(path: Path) -> Iterator[tuple[int, bytes]]:
             yield time_ns, b"".join((data[head:tail], *stack, data[tail : tail + after]))
 
 
-def _inflated(path: Path) -> Iterator[bytes]:
+def _inflated(path: Path, await_end: Callable[[], bool]) -> Iterator[bytes]:
     decompressor = zlib.decompressobj()
     with path.open("rb") as file:
-        while more := decompressor.decompress(decompressor.unconsumed_tail or file.read(MB), MB):
-            yield more
+        is_complete = False
+        while True:
+            packed = decompressor.unconsumed_tail or file.read(_BATCH_BYTES // 4)
+            if more := decompressor.decompress(packed, _BATCH_BYTES):
+                yield more
+            elif not packed:
+                if is_complete:
+                    return
+                is_complete = await_end()

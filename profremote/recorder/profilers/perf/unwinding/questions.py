@@ -1,0 +1,122 @@
+"""Has perf name a digest's addresses and threads, each once, and puts the samples together."""
+
+from __future__ import annotations
+
+import dataclasses
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+from profremote.profile.bulk import collection_paused
+from profremote.profile.model import Profile, Samples, Table
+from profremote.recorder.profilers.base import Window
+from profremote.recorder.profilers.perf.unwinding.digest import Digest
+
+_FIRST_NUMBER = 1 << 62
+"""A question is a sample with its number for a period."""
+_KERNEL_SPACE = 0
+
+
+class Questions:
+    """Show perf the `samples` of each round, and have what it printed `completed`."""
+
+    def __init__(self, digest: Digest) -> None:
+        self._digest = digest
+        self._asked: list[tuple[int, int, array[int], array[int]]] = []
+        """Of each: the task, the space, and the kernel's and the user's addresses."""
+        self._frames: defaultdict[int, dict[int, int]] = defaultdict(dict)
+        """By space and address; -1 until perf has answered."""
+
+    def samples(self, index: int, window: Window) -> Iterator[tuple[int, bytes]]:
+        digest = self._digest
+        tasks: set[int] = set()
+        stacks: set[int] = set()
+        parts: set[tuple[int, bytes]] = set()
+
+        def unasked(space: int, part: bytes) -> array[int]:
+            new = array("Q")
+            if part and (space, part) not in parts:
+                parts.add((space, part))
+                frames = self._frames[space]
+                new.extend([one for one in array("Q", part) if one not in frames])
+                frames.update(dict.fromkeys(new, -1))
+            return new
+
+        for time_ns, _, task, number in digest.rows(index, window):
+            if number in stacks and task in tasks:
+                continue
+            stack = digest.stacks[number]
+            kernel = unasked(_KERNEL_SPACE, stack.kernel)
+            user = unasked(stack.space, stack.leaf) + unasked(stack.space, stack.callers)
+            if not (kernel or user or task in tasks):
+                kernel, user = array("Q", stack.kernel[:8]), array("Q", stack.leaf)
+            tasks.add(task)
+            stacks.add(number)
+            if kernel or user:
+                period = _FIRST_NUMBER + len(self._asked)
+                self._asked.append((task, stack.space, kernel, user))
+                sample = digest.tasks[task].sample
+                yield time_ns, sample(stack, time_ns, period, kernel.tobytes(), user.tobytes())
+
+    @collection_paused()
+    def completed(self, printed: Profile, windows: Sequence[Window]) -> Profile | None:
+        """With the digest's samples in place of the questions. None if an answer is amiss."""
+        old, stacks = printed.samples, Table[tuple[int, ...]]()
+        tasks: dict[int, tuple[int, int]] = {}
+        rows = []
+        answered = 0
+        for time_ns, number, labels, *weights in zip(
+            cast("list[int]", old.time_ns), old.stack, old.labels, *old.weights
+        ):
+            weight, frames = max(weights), printed.stacks[number]
+            metric = weights.index(weight)
+            if not 0 <= weight - _FIRST_NUMBER < len(self._asked):
+                rows.append((time_ns, stacks.intern(frames), labels, metric, weight))
+                continue
+            task, space, kernel, user = self._asked[weight - _FIRST_NUMBER]
+            if len(frames) != len(kernel) + len(user):
+                return None
+            self._frames[_KERNEL_SPACE].update(zip(kernel, reversed(frames)))
+            self._frames[space].update(zip(reversed(user), frames))
+            tasks[task] = labels, metric
+            answered += 1
+        if answered != len(self._asked):
+            return None
+        rows += self._rows(windows, tasks, stacks)
+        rows.sort(key=lambda row: row[0])
+        samples = Samples(
+            stack=[row[1] for row in rows],
+            labels=[row[2] for row in rows],
+            time_ns=[row[0] for row in rows],
+            count=[1] * len(rows),
+            weights=[
+                [row[4] if row[3] == metric else 0 for row in rows]
+                for metric in range(len(old.weights))
+            ],
+        )
+        return dataclasses.replace(printed, stacks=stacks, samples=samples)
+
+    def _rows(
+        self,
+        windows: Sequence[Window],
+        tasks: dict[int, tuple[int, int]],
+        stacks: Table[tuple[int, ...]],
+    ) -> Iterator[tuple[int, int, int, int, int]]:
+        parts: dict[tuple[int, bytes], tuple[int, ...]] = {}
+        numbers: dict[int, int] = {}
+
+        def frames(space: int, part: bytes) -> tuple[int, ...]:
+            if (found := parts.get((space, part))) is None:
+                named = self._frames[space].__getitem__
+                found = parts[space, part] = tuple(map(named, reversed(array("Q", part))))
+            return found
+
+        for index, window in enumerate(windows):
+            for time_ns, period, task, number in self._digest.rows(index, window):
+                if number not in numbers:
+                    space, _, _, kernel, leaf, callers = self._digest.stacks[number]
+                    user = frames(space, callers) + frames(space, leaf)
+                    numbers[number] = stacks.intern(user + frames(_KERNEL_SPACE, kernel))
+                labels, metric = tasks[task]
+                yield time_ns, numbers[number], labels, metric, period
