@@ -56,6 +56,10 @@ class Cause(Enum):
         "that code keeps no frame pointers",
         "Use {--call-graph dwarf}, which needs none.",
     )
+    CHANGED_CODE = (
+        "frame pointers had served until then, and it took a moment to go back to DWARF",
+        "Use {--call-graph dwarf}, which keeps to DWARF throughout.",
+    )
     NOTHING_TO_GO_BY = (
         "that code keeps no frame pointers, and has no unwind data either",
         "Rebuild {modules} with -fno-omit-frame-pointer.",

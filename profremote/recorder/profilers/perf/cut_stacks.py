@@ -38,9 +38,13 @@ class _Tail(NamedTuple):
 
 
 class CutStacks:
-    def __init__(self, capture: Capture, replay: Replay, options: Options, origin_ns: int) -> None:
+    def __init__(
+        self, capture: Capture, replay: Replay, options: Options, origin_ns: int, has_chains: bool
+    ) -> None:
         """To be made while each row of the profile is one of perf's samples, whose time counts
-        from `origin_ns`. The rest is for when it has its waits."""
+        from `origin_ns`. The rest is for when it has its waits. If it `has_chains`, frame pointers
+        took the place of some copies."""
+        self._has_chains = has_chains
         self._profile = profile = capture.profile
         self._generated = replay.generated
         self._runtime = cache(replay.generated.runtime)
@@ -140,6 +144,8 @@ class CutStacks:
         is_bare_jvm = self._runtime(pid) == kinds.JAVA and not code.keeps_frame_pointers(pid)
         if is_bare_jvm and any(map(self._is_generated, user)):
             return Cause.JVM
+        if self._has_chains and user and not copy_size:
+            return Cause.CHANGED_CODE
         if self._options.call_graph == "lbr":
             return Cause.BRANCH_RECORDS
         if not self._copied and len(stack) >= self._most_frames:

@@ -18,6 +18,7 @@ from profremote.recorder.profilers.perf.sampling.sampler import RoundData
 from profremote.recorder.profilers.perf.sampling.scope import CGROUP, PROCESS
 from profremote.recorder.profilers.perf.tool import PerfTool
 from profremote.recorder.profilers.perf.waits.recording import WaitNotes
+from profremote.text import listed
 from profremote.units import NS_PER_SECOND, format_duration
 
 _MOST_RATES_SHOWN = 5
@@ -85,6 +86,19 @@ class Notes:
     def describe_sampling(self, windows: Sequence[Window]) -> str:
         scopes = dict.fromkeys(one.scope for one in self.rounds)
         return f"{self._describe_rates(windows)}; on {' and '.join(scopes)}"
+
+    @property
+    def by_frame_pointers(self) -> float:
+        return sum(one.by_frame_pointers for one in self.rounds) / (len(self.rounds) or 1)
+
+    def describe_frame_pointers(self) -> str:
+        """Empty unless they were tried unasked."""
+        modules = listed((one.needs_copies for one in self.rounds if one.needs_copies), 3)
+        if not self.by_frame_pointers:
+            return modules and f"not used: they do not give whole stacks in {modules}"
+        used = f"took the place of DWARF in {max(self.by_frame_pointers, 0.01):.0%} of the samples"
+        limit = modules and f"; DWARF was needed in {modules}"
+        return f"{used}, each checked against the unwind data{limit}"
 
     def describe_clock(self) -> str:
         what = "cycles are estimated from time" if self.estimates_cycles else "times are cycles"

@@ -204,7 +204,9 @@ class Perf(Profiler):
         if notes.cycles_per_second:
             cycles.add_other_metric(profile, notes.cycles_per_second)
         notes.add_blind_spots(capture)
-        cut = CutStacks(capture, replay, self.options, windows[0].start_ns)
+        cut = CutStacks(
+            capture, replay, self.options, windows[0].start_ns, notes.by_frame_pointers > 0
+        )
         if extended:
             self._extension.complete(profile, replay, windows)
             self._start_native_report(replay)
@@ -343,11 +345,14 @@ class Perf(Profiler):
             "Profiler version": notes.version,
             "Sampling": notes.describe_sampling(windows),
             "Stacks": plan.call_graph(self.options)
+            + " and frame pointers" * (notes.by_frame_pointers > 0)
             + ("" if whole is None else f"; {whole:.1%} reach their thread's start"),
             **self._extension.details(replay),
         }
         if not replay.with_running:
             del details["Sampling"]
+        if frame_pointers := notes.describe_frame_pointers():
+            details["Frame pointers"] = frame_pointers
         if notes.cycles_per_second:
             details["Clock"] = notes.describe_clock()
         if notes.instructions_per_cycle:

@@ -29,7 +29,7 @@ _PERF_EVENT_OPEN = {
 }.get(_MACHINE, 0)
 CAN_OPEN_EVENTS = bool(_PERF_EVENT_OPEN) and ctypes.sizeof(ctypes.c_long) == 8
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
-_WITH_TIMES, _CLOSE_ON_EXEC = 3, 8
+_WITH_TIMES, _IN_CGROUP, _CLOSE_ON_EXEC = 3, 4, 8
 _NONE, _WRITE, _READ = (1, 4, 2) if _MACHINE.startswith("ppc") else (0, 2, 4)
 _ENABLE, _DISABLE = _NONE << 29 | 0x2400, _NONE << 29 | 0x2401
 _PERIOD, _ID = _WRITE << 29 | 0x82404, _READ << 29 | 0x82407
@@ -63,10 +63,15 @@ def sampling_attributes(
     return head + struct.pack("=QIi16x", registers, stack_bytes, time.CLOCK_MONOTONIC)
 
 
-def open_described(attributes: bytes, pid: int, cpu: int, leader: int = -1) -> int:
+def open_described(
+    attributes: bytes, pid: int, cpu: int, leader: int = -1, *, in_cgroup: bool = False
+) -> int:
+    """`in_cgroup`, a descriptor of the cgroup's folder takes the place of `pid`."""
     if not CAN_OPEN_EVENTS:
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-    return _call(_PERF_EVENT_OPEN, attributes, pid, cpu, leader, _CLOSE_ON_EXEC)
+    return _call(
+        _PERF_EVENT_OPEN, attributes, pid, cpu, leader, _CLOSE_ON_EXEC | _IN_CGROUP * in_cgroup
+    )
 
 
 def _bits(flags: int) -> int:
@@ -113,32 +118,45 @@ class BorrowedEvents:
 
     def __init__(self, pid: int) -> None:
         self._numbers: dict[int, int] = {}
+        self._own: dict[int, int] = {}
         self._process = _call(_PIDFD_OPEN, pid, 0)
         try:
             for name in os.listdir(f"/proc/{pid}/fd"):
                 if procfs.link(pid, f"fd/{name}") == "anon_inode:[perf_event]":
-                    self._numbers[_U64.unpack(self._control(int(name), _ID))[0]] = int(name)
+                    with self._borrowed(int(name)) as event:
+                        self._numbers[event_id(event)] = int(name)
         except OSError:
             self.close()
             raise
+
+    def adopt(self, descriptor: int, beside: int) -> int:
+        """Has an event of our own write to the ring of that one. Its id then serves like theirs."""
+        with self._borrowed(self._numbers[beside]) as theirs:
+            send_output(descriptor, theirs)
+        self._own[event_id(descriptor)] = os.dup(descriptor)
+        return event_id(descriptor)
 
     def __contains__(self, event_id: int) -> bool:
         return event_id in self._numbers
 
     def set_period(self, event_id: int, period: int) -> None:
         """The period begins anew. Events that children have inherited keep theirs."""
-        self._control(self._numbers[event_id], _PERIOD, period)
+        with self._event(event_id) as event:
+            fcntl.ioctl(event, _PERIOD, _U64.pack(period))
 
     def switch(self, event_id: int, on: bool) -> None:
-        with self._borrowed(self._numbers[event_id]) as event:
+        with self._event(event_id) as event:
             switch_event(event, on)
 
     def close(self) -> None:
+        while self._own:
+            os.close(self._own.popitem()[1])
         os.close(self._process)
 
-    def _control(self, number: int, request: int, value: int = 0) -> bytes:
-        with self._borrowed(number) as event:
-            return fcntl.ioctl(event, request, _U64.pack(value))
+    def _event(self, event_id: int) -> contextlib.AbstractContextManager[int]:
+        if event_id in self._own:
+            return contextlib.nullcontext(self._own[event_id])
+        return self._borrowed(self._numbers[event_id])
 
     def _borrowed(self, number: int) -> contextlib.AbstractContextManager[int]:
         return _closing(_call(_PIDFD_GETFD, self._process, number, 0))

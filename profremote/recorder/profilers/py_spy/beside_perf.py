@@ -165,6 +165,7 @@ class PerfAndPySpy(Perf):
             outdated += (of_samples.CUT_STACKS, of_samples.LOST_SAMPLES)
             capture.lost_share = 0
             recording.details.pop("Stacks", None)
+            recording.details.pop("Frame pointers", None)
             capture.includes_system_time = recording.kernel_recorded
             recording.kernel_recorded = False
         if share > 0.5:

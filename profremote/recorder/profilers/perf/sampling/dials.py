@@ -34,6 +34,11 @@ class Dial(ABC):
             self._modifiers = "S" + (event.modifiers if event.is_cycles else "")
         self._borrowed: BorrowedEvents | None = None
 
+    @property
+    def needs_watching(self) -> bool:
+        """Whether stacks may be cut until the samples have been read."""
+        return False
+
     @abstractmethod
     def arguments(self) -> list[str]:
         """For `perf record`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import random
 import re
@@ -15,6 +16,8 @@ from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
 from profremote.recorder.profilers.base import Progress
 from profremote.recorder.profilers.perf import syscalls
+from profremote.recorder.profilers.perf.chains.choice import Chains
+from profremote.recorder.profilers.perf.chains.code import Code
 from profremote.recorder.profilers.perf.cycles import ClockMeter
 from profremote.recorder.profilers.perf.events import Event
 from profremote.recorder.profilers.perf.sampling import plan
@@ -35,6 +38,7 @@ from profremote.recorder.profilers.perf.sampling.process import (
 )
 from profremote.recorder.profilers.perf.sampling.scope import CGROUP, CPU, PROCESS, Scope
 from profremote.recorder.profilers.perf.sampling.steering import Steering, kernel_limit
+from profremote.recorder.profilers.perf.sampling.twin import TwinDial, may_follow_frame_pointers
 from profremote.recorder.profilers.perf.sampling.unsampled import Unsampled
 from profremote.recorder.profilers.perf.stream import records
 from profremote.recorder.profilers.perf.stream.present import present_records, read_present
@@ -76,6 +80,10 @@ class RoundData(NamedTuple):
     """The time of the ticks that a late timer left out."""
     stray: str = ""
     """A process of the target that was seen outside the cgroup."""
+    by_frame_pointers: float = 0
+    """The share of the samples whose stacks were taken so, unasked."""
+    needs_copies: str = ""
+    """The module in which frame pointers last proved not to be enough."""
 
     def then(self, later: RoundData) -> RoundData:
         """For a round in which another sampler took over."""
@@ -87,6 +95,8 @@ class RoundData(NamedTuple):
             lost_share=max(self.lost_share, later.lost_share),
             throttled=self.throttled + later.throttled,
             skipped_ns=self.skipped_ns + later.skipped_ns,
+            by_frame_pointers=(self.by_frame_pointers + later.by_frame_pointers) / 2,
+            needs_copies=later.needs_copies or self.needs_copies,
         )
 
 
@@ -107,16 +117,22 @@ class Sampler:
         self._event = event
         self._options = options
         self._binaries = binaries
+        self._code = Code(binaries)
         self._prefix = prefix
         self._dials: dict[int, Dial] = {}
         self._steering = Steering(event, meter)
         self._unsampled: Unsampled | None = None
-        self._threads_left_out = self._rates_told = 0
+        self._threads_left_out = 0
+        self._told = (0, 0)
         self._stray = ""
 
     @property
     def is_pressed(self) -> bool:
         return not self._steering.rates or self._pace.is_pressed
+
+    @property
+    def _chains(self) -> Chains | None:
+        return dial.chains if isinstance(dial := self._dials.get(0), TwinDial) else None
 
     def arm(self, scope: Scope, target: Tracker, relieved: Sampler | None = None) -> None:
         """perf runs slowly from now, to see each birth and mapping. The `relieved` one, of the
@@ -166,8 +182,10 @@ class Sampler:
         ):
             if self.scope.has_lost(process.pid):
                 self._stray = f"{process.name} (pid {process.pid})"
-        told, self._rates_told = self._rates_told, len(self._steering.rates)
-        return told != self._rates_told
+        chains = self._chains
+        news = len(self._steering.rates), math.ceil(20 * chains.share) if chains else 0
+        told, self._told = self._told, news
+        return told != news
 
     def progress(self) -> Progress:
         sieves = [perf.sieve for perf in self.perfs]
@@ -187,6 +205,7 @@ class Sampler:
         steering, scales = self._steering, [perf.sieve.scale for perf in self.perfs]
         wanted_ns = sum(scale.wanted_ns for scale in scales)
         short_lives, unsampled = self._unsampled.among(scales) if self._unsampled else (0, 0)
+        chains = self._chains
         left_out = f", but for {self._threads_left_out:,}" * bool(self._threads_left_out)
         return RoundData(
             [
@@ -202,6 +221,8 @@ class Sampler:
             self._threads_left_out,
             sum(scale.skipped for scale in scales),
             self._stray,
+            chains.share if chains else 0,
+            chains.obstacle if chains else "",
         )
 
     def _attach(self, scope: Scope, target: Tracker) -> None:
@@ -266,9 +287,12 @@ class Sampler:
     def _spawn(self, number: int, rungs: list[int], placement: Placement) -> PerfProcess:
         event, options = self._event, self._options
         counted = bool(event.per_second) and self.scope.kind != PROCESS
-        dial: Dial = LivePeriod(event, counted, self._pace.resting_rate(kernel_limit()))
+        first_rate = self._pace.resting_rate(kernel_limit())
+        dial: Dial = LivePeriod(event, counted, first_rate)
         if rungs:
             dial = Ladder(event, counted, rungs, by_name=self._switches_by_name)
+        elif may_follow_frame_pointers(options, event):
+            dial = TwinDial(event, first_rate, self._pace, self._code)
         self._dials[number] = dial
         words = [*dial.arguments(), "--period", "--sample-cpu"]
         words += ["--call-graph", plan.call_graph(options)]
@@ -296,8 +320,9 @@ class Sampler:
         """Not in perf's reader, which thousands of threads would hold up."""
         processes = read_present(pid for pid in procfs.pids() if pid in family)
         if IS_POSSIBLE and len(self.perfs) == 1 and not self._options.keep_raw:
+            self._code.add_present(processes)
             # The first rate is for work that is soon over, and would not wait for unwind data.
-            shortener = Shortener(self._binaries, processes, lambda: self._pace.stages[0] != BURST)
+            shortener = Shortener(self._code, self._chains, lambda: self._pace.stages[0] != BURST)
             self.perfs[0].sieve.shorten = shortener.take
         with contextlib.closing(SpoolWriter(spool_path(self._prefix, "present"))) as spool:
             for layout in self.perfs[0].sampling_layouts()[:1]:
@@ -307,12 +332,12 @@ class Sampler:
                     spool.add(0, record)
 
     def _detach(self) -> None:
+        for dial in self._dials.values():
+            dial.close()
         for perf in self.perfs:
             perf.end()
         for perf in self.perfs:
             perf.finish()
-        for dial in self._dials.values():
-            dial.close()
 
 
 def _leaving_out_the_kernel(event: Event, options: Options) -> list[str]:

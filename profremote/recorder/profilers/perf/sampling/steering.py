@@ -18,6 +18,8 @@ from profremote.units import NS_PER_SECOND
 _SHORTEST_TURN, _TRYING_TURN, _LONGEST_TURN = 0.012, 0.03, 0.25
 _LONGEST_STEADY_TURN, _LEAST_TURNS = 1, 20
 """Waking costs more than what is then read. A recording still gets so many periods."""
+_LEAST_WATCHFUL_TURNS = 60
+"""A sample is judged up to three turns late, and under 5% of cut stacks degrade no profile."""
 _USUALLY_FULL, _CROWDED = 0.12, 0.3
 """Shares of a ring buffer."""
 
@@ -111,7 +113,8 @@ class Steering:
         longest = _TRYING_TURN if self._pace.is_new and rate > SLOWING.rate else _LONGEST_TURN
         if rate <= STEADY.rate and not self._pace.is_pressed:
             age = (time.monotonic_ns() - self._age_from_ns) / NS_PER_SECOND
-            longest = max(longest, min(age / _LEAST_TURNS, _LONGEST_STEADY_TURN))
+            turns = _LEAST_WATCHFUL_TURNS if self._dials[0].needs_watching else _LEAST_TURNS
+            longest = max(longest, min(age / turns, _LONGEST_STEADY_TURN))
         full = _USUALLY_FULL if rate > STEADY.rate else _CROWDED
         return max(_SHORTEST_TURN, min(full * self._room / rate, longest))
 

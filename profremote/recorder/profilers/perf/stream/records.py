@@ -71,6 +71,7 @@ class Layout:
             self.sample_type &= ~READ  # As it is stored.
         self.samples_kernel = not flags >> (5 if sys.byteorder == "little" else 58) & 1
         self.ids = [found for (found,) in U64.iter_unpack(attr_record[8 + size :])]
+        self.as_opened = attr_record[8 : 8 + size]
         self._attr = attr_record[8:32] + U64.pack(self.sample_type) + attr_record[40 : 8 + size]
         (registers,) = U64.unpack_from(attr_record, 8 + 80)
         self.registers: int = registers

@@ -96,6 +96,10 @@ class Sieve:
                 U64.pack_into(kept, 16, self._position.get(U64.unpack_from(kept, 16)[0], 0) + 1)
             self.spool.add(0, bytes(kept))
 
+    def expect(self, event_id: int, like: int) -> None:
+        """An event that perf does not know of writes samples like those of one that it does."""
+        self._position[event_id] = self._position[like]
+
     def finish(self) -> None:
         self._release(_NEVER)
 

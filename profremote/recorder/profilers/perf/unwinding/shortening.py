@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Callable
 
+from profremote.recorder.profilers.perf.chains.choice import Chains
 from profremote.recorder.profilers.perf.chains.code import Code
 from profremote.recorder.profilers.perf.stream import records
-from profremote.recorder.profilers.perf.stream.present import Present
 from profremote.recorder.profilers.perf.stream.records import Layout
 from profremote.recorder.profilers.perf.stream.spool import StackCopy
 from profremote.recorder.profilers.perf.unwinding.walk import can_follow, with_chain
-from profremote.recorder.target.binaries import Binaries
 
 # In microseconds of CPU, roughly.
 _SAVED, _TRY, _NEW_ADDRESS, _MOST_CREDIT = 40, 5, 25, 200_000
@@ -20,11 +19,10 @@ class Shortener:
     """Each new address costs a look at the unwind data. Where that does not pay, as for generated
     code or processes that soon end, few samples are tried."""
 
-    def __init__(
-        self, binaries: Binaries, present: list[Present], has_time: Callable[[], bool]
-    ) -> None:
-        self._code = Code(binaries)
-        self._code.add_present(present)
+    def __init__(self, code: Code, chains: Chains | None, has_time: Callable[[], bool]) -> None:
+        """`chains` sees each sample first, and finishes those that came with frame pointers."""
+        self._code = code
+        self._chains = chains
         self._has_time = has_time
         self._credit = _MOST_CREDIT
 
@@ -34,7 +32,10 @@ class Shortener:
         """Each of the target's records, in the order of time; and what is to be stored for it."""
         if kind != records.SAMPLE:
             self._code.note(kind, pid, time_ns, record)
-        elif self._credit < 0:
+            return record, stack
+        if self._chains:
+            record, stack = self._chains.take(pid, time_ns, record, stack)
+        if self._credit < 0:
             self._credit += 1
         elif stack.start and self._has_time() and can_follow(layout):
             known = self._code.known_steps(pid)
