@@ -8,9 +8,10 @@ _ROOT = next(up for up in Path(__file__).resolve().parents if (up / "plugins").i
 sys.path.insert(0, str(_ROOT))
 from profremote.fleet.plays import ending, plan
 from profremote.fleet.plays.recording import Recording, take_step
-from profremote.fleet.plays.task import Json, Task
+from profremote.fleet.plays.task import Json, Task, warm_up
 
 sys.path.remove(str(_ROOT))
+warm_up()
 
 _STEPS = ["plan", "open", *(name for name in vars(Recording) if name[0] != "_"), "close"]
 

@@ -13,6 +13,7 @@ Each verb imports only what it needs, since a host may have to compile each modu
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -69,16 +70,20 @@ def _schedule(*words: str) -> int:
 
 def _job(work_dir: str) -> int:
     import shutil
-    import subprocess
     import tempfile
 
+    from profremote.recorder.detached.verbs import start
+
+    # A pipe that a login script has left open would keep the session from ending.
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                os.close(descriptor)
     folder = ""
     try:
         folder = tempfile.mkdtemp(prefix="profremote-play-", dir=work_dir)
-        bundle = shutil.copyfile(_BUNDLE, f"{folder}/bundle.zip")
-        command = [sys.executable, "-ISB", bundle, "start", folder]
-        subprocess.run(command, input=sys.stdin.buffer.read(), check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
+        start(folder, shutil.copyfile(_BUNDLE, f"{folder}/bundle.zip"))
+    except OSError as error:
         shutil.rmtree(folder, ignore_errors=True)
         print(json.dumps({"failure": str(error)}))
     return 0

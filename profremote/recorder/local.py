@@ -20,9 +20,12 @@ _START_SECONDS = 600.0  # On a host that is very busy.
 class LocalChannel(Channel):
     """A new process each time, so that a job that stands for months holds no memory."""
 
-    def __init__(self, login: Login, cwd: str, code_if_killed: str, patient: bool = False) -> None:
+    def __init__(
+        self, login: Login, cwd: str, code_if_killed: str, patient: bool = False, bundle: str = ""
+    ) -> None:
         """`cwd` is where the user's commands run."""
-        command = [sys.executable, "-ISB", str(Path(profremote.__file__).parents[1]), "serve"]
+        bundle = bundle or str(Path(profremote.__file__).parents[1])
+        command = [sys.executable, "-ISB", bundle, "serve"]
         self._child = ProcessStream(command, cwd=cwd if os.access(cwd, os.X_OK) else "/")
         self._code_if_killed = code_if_killed
         with contextlib.suppress(OSError):  # Reading will tell.

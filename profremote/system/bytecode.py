@@ -35,6 +35,7 @@ class Cache:
     def save(self) -> None:
         if len(self.modules) == self._count:
             return
+        self.modules = self._load() | self.modules  # A job and its recorder each add their own.
         content = marshal.dumps(dict(self.modules))
         _store(self._path, self._digest(content) + content)
         self._count = len(self.modules)
@@ -96,10 +97,14 @@ def take_over_imports() -> None:
         del sys.path_importer_cache[place]
 
 
-def keep() -> None:
-    """The bundle, and what has been compiled so far, for the next run."""
+def keep_compiled() -> None:
     if _Importer.cache:
         _Importer.cache.save()
+
+
+def keep() -> None:
+    """The bundle, and what has been compiled so far, for the next run."""
+    keep_compiled()
     archive = getattr(__spec__.loader, "archive", "")
     if os.geteuid() == 0 and archive.startswith("/proc/"):  # Else it was not sent for this run.
         with open(archive, "rb") as file:

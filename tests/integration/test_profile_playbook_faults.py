@@ -1,5 +1,6 @@
 """profile.yml when connections break and when the play dies."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import time
 import pytest
 from ansible.plugins.connection import ssh
 
+from profremote.fleet.plays.recording import _LOGIN
 from tests.hosts import REPOSITORY, SUDO_USER, Controller, wait_until
 from tests.integration.plays import SECRET, assert_clean, hosts_of, variables
 
@@ -31,9 +33,7 @@ def abandoned(start_module_host, start_busy, tmp_path_factory):
         for line in play.stdout:
             if WAITING in line:
                 wait_until(lambda: "sleep" in {one.name for one in ours(host)}, "the workload")
-                wait_until(
-                    lambda: host.run("pgrep -f '[b]undle.zip wait'", check=False).stdout, "a poll"
-                )
+                wait_until(lambda: host.run("pgrep -f '[/]wait.py'", check=False).stdout, "a poll")
                 time.sleep(2)  # The poll has reached the recorder.
                 break
         os.killpg(play.pid, signal.SIGINT)
@@ -84,7 +84,7 @@ def test_a_recording_outlasts_its_connections_and_keeps_a_secret(host, start_bus
 
     assert host.read("/home/deploy/token") == SECRET
     seen = host.read("/opt/seen")
-    assert "bundle.zip" in seen
+    assert "wait.py" in seen
     assert "s3cr3t" not in seen + said
     controller.run(["grep", "-rq", "s3cr3t", controller.cwd, controller.home], status=1)
 
@@ -98,6 +98,28 @@ def test_a_killed_play_leaves_nothing_running_and_its_reports_can_be_fetched(aba
     [report] = (controller.cwd / "fetched").rglob("report.txt")
     assert "churn" in report.read_text()
     assert_clean(host)
+
+
+@pytest.mark.slow
+def test_a_job_that_is_killed_is_told_of(host, start_busy, controller):
+    start_busy(host)
+    controller.write_inventory(host, profremote_target="busy", ansible_pipelining=True)
+    with controller.popen([*PLAY, *variables(workload_cmd="sleep 600")]) as play:
+        next(line for line in play.stdout if WAITING in line)
+        jobs = [one for one in ours(host) if one.command.endswith(" profremote")]
+        host.run(["kill", "-KILL", *(one.pid for one in jobs)])
+        said = play.stdout.read()
+    assert "The recorder was killed." in said
+    assert not list(host.path("/var/tmp").glob("profremote-play-*"))
+
+
+@pytest.mark.parametrize("another_python3", [False, True])
+def test_a_job_is_compiled_only_for_the_python_that_stops_it_by_hand(abandoned, another_python3):
+    host = abandoned[0]
+    host.put("/opt/other/python3", "#!/bin/sh\n", mode=0o755)
+    path = {"PATH": "/opt/other:" * another_python3 + "/usr/bin:/bin"}
+    login = json.loads(host.run(["/usr/bin/python3", "-ISc", _LOGIN], env=path).stdout)
+    assert bool(login["magic"]) != another_python3
 
 
 PIPELESS = """

@@ -36,9 +36,14 @@ from profremote.fleet.run.ending import workload_failure
 from profremote.fleet.run.plan import environment_for
 from profremote.packages.wanted import wants_dwarf
 
+# A job is stopped by hand with `python3 bundle.zip`, so only that Python may get it compiled.
 _LOGIN = (
-    "import json, os; "
-    "print(json.dumps(dict(uid=os.getuid(), environ=dict(os.environ), cwd=os.getcwd())))"
+    "import importlib.util, json, os, sys; "
+    'paths = [one + "/python3" for one in [*os.get_exec_path(), "/usr/bin"]]; '
+    "usual = {os.path.realpath(one) for one in paths if os.path.exists(one)}; "
+    "magic = usual == {os.path.realpath(sys.executable)} and importlib.util.MAGIC_NUMBER.hex(); "
+    "print(json.dumps(dict(uid=os.getuid(), environ=dict(os.environ), cwd=os.getcwd(), "
+    "magic=magic)))"
 )
 
 
@@ -218,6 +223,7 @@ class Recording:
         task, options = self._task, record.options
         with task.unlogged():
             login = last_json(task.shell(f"{python} -ISc {shlex.quote(_LOGIN)}"))
+        magic = login.pop("magic")
         here = name == "workload" and self._notes.options.workload_on == "controller"
         order = {
             "kind": name,
@@ -231,7 +237,8 @@ class Recording:
             "patience": self._notes.patience,
         }
         root = root and login["uid"] != 0
-        answer = task.ask(python, ["job", options.work_dir], order, root=root, secret=secret)
+        verb = ["job", options.work_dir]
+        answer = task.ask(python, verb, order, magic=magic, root=root, secret=secret)
         if "failure" in answer:
             message = f"Cannot work in {options.work_dir}: {answer['failure']}."
             raise ProfremoteError(message, worded("Set {--work-dir}."))
@@ -245,16 +252,18 @@ class Recording:
         return any(self._ask("recorder", stage, **details)["settled"] for _ in polls)
 
     def _ask(self, name: str, stage: str, **details: Any) -> Json:
-        job = self._notes.jobs[name]
-        answer = self._task.ask(
-            job["python"],
-            ["wait", job["folder"]],
-            {"stage": stage, "round": 0, "seconds": self._notes.poll_seconds} | details,
-            kept=f"{job['folder']}/bundle.zip",
-            root=job["root"],
-            public=not (details.get("findings") or details.get("py_spy_failure")),
-            repeatable=True,
-        )
+        task, job = self._task, self._notes.jobs[name]
+        python, folder = job["python"], job["folder"]
+        request = {"stage": stage, "round": 0, "seconds": self._notes.poll_seconds} | details
+        public = not (details.get("findings") or details.get("py_spy_failure"))
+        how = {"root": job["root"], "public": public, "repeatable": True}
+        answer: Json = {}
+        with contextlib.suppress(CommandError):
+            answer = task.call(python, [f"{folder}/wait.py"], request, **how)
+            if stage == "released" and not answer:  # It has ended, as it was asked to.
+                return {"settled": True}
+        if not answer:  # The verb tells what has become of the job.
+            answer = task.ask(python, ["wait", folder], request, kept=f"{folder}/bundle.zip", **how)
         if stage != "released":
             self._notes.states[name] = answer
         return answer

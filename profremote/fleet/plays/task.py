@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -21,12 +22,12 @@ from ansible.errors import (
     AnsibleError,
 )
 from ansible.plugins.action import ActionBase
-from ansible.template import trust_as_template
+from ansible.template import Templar, trust_as_template
 
-from profremote import bundle
 from profremote.contract.wording import VARIABLE_PREFIX, for_play, packed, unpacked, worded
 from profremote.errors import ProfremoteError, UsageError
 from profremote.fleet.transport.bootstrap import LOADER, PYTHON_FLAGS, loader_input
+from profremote.fleet.transport.payload import payload_for
 from profremote.text import printable
 
 Json = dict[str, Any]
@@ -148,13 +149,30 @@ class Task(ActionBase):  # type: ignore[misc]
         return str(done["stdout"])
 
     def ask(
-        self, python: str, verb: list[str], request: Json, *, kept: str = "", **how: bool
+        self,
+        python: str,
+        verb: list[str],
+        request: Json,
+        *,
+        kept: str = "",
+        magic: object = None,
+        **how: bool,
     ) -> Json:
-        """Runs a verb of the bundle, which is sent along unless the host has `kept` it there."""
-        stdin = json.dumps(packed(request)).encode()
-        if not kept:
-            stdin = loader_input(_bundle(), *verb) + stdin
-        words = [kept, *verb] if kept else ["-c", LOADER, "profremote"]
+        """Runs a verb of the bundle, which is sent along unless the host has `kept` it there.
+
+        With the `magic` of the host's Python, it may be sent compiled.
+        """
+        if kept:
+            return self.call(python, [kept, *verb], request, b"", **how)
+        others = len(self._variables["ansible_play_batch"]) - 1
+        first = loader_input(_bundle(magic, others), *verb)
+        return self.call(python, ["-c", LOADER, "profremote"], request, first, **how)
+
+    def call(
+        self, python: str, words: list[str], request: Json, first: bytes = b"", /, **how: bool
+    ) -> Json:
+        """Runs Python with these arguments, and `request` after `first` on its input."""
+        stdin = first + json.dumps(packed(request)).encode()
         output = self.shell(f"{python} {shlex.join(PYTHON_FLAGS + words)}", stdin, **how)
         return unpacked(last_json(output))
 
@@ -199,6 +217,12 @@ class Task(ActionBase):  # type: ignore[misc]
         return path
 
 
+def warm_up() -> None:
+    """In Ansible's main process, so that not each fork builds Jinja's lexer and finds filters."""
+    with contextlib.suppress(AnsibleError):
+        Templar().evaluate_expression(trust_as_template("[0] | reject('in', []) | d(0) | to_json"))
+
+
 def recall(kind: str, host: str) -> Json:
     """What an earlier task noted. Each task is a process of its own, so notes are files."""
     try:
@@ -241,9 +265,14 @@ def _one_word(data: bytes) -> str:
     )
 
 
-def _bundle() -> bytes:
-    if not (path := _NOTES / "profremote-bundle.zip").exists():
-        _write(path, bundle.build())
+def _bundle(magic: object, others: int) -> bytes:
+    """One fork makes it, while the others wait."""
+    path = _note_path("bundle", ascii([magic, others])).with_suffix(".zip")
+    with path.with_suffix(".lock").open("w") as lock:
+        with contextlib.suppress(OSError):  # Not each file system has locks.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            _write(path, payload_for(magic, others))
     return path.read_bytes()
 
 

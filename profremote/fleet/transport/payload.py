@@ -25,10 +25,13 @@ _lock = threading.Lock()
 _sent_compiled = itertools.count()
 
 
-def payload_for(magic: object) -> bytes:
-    """`magic` is the hexadecimal `MAGIC_NUMBER` of the host's Python."""
+def payload_for(magic: object, others: int = 0) -> bytes:
+    """`magic` is the hexadecimal `MAGIC_NUMBER` of the host's Python.
+
+    `others` is the number of hosts that other processes send to.
+    """
     with _lock:
-        if magic == _MAGIC.hex() and next(_sent_compiled) < _MOST_SENT_COMPILED:
+        if magic == _MAGIC.hex() and others + next(_sent_compiled) < _MOST_SENT_COMPILED:
             return _cached(f"bytecode{_MAGIC.hex()}", _bytecode)
         return _cached("source", _source)
 

@@ -16,6 +16,7 @@ from profremote.contract.protocol import encode
 from profremote.contract.states import HostState, State
 from profremote.errors import ProfremoteError
 from profremote.recorder.detached.progress import Progress
+from profremote.system import bytecode
 
 ARCHIVE = "files"
 
@@ -57,6 +58,8 @@ class Job:
                 )
             self._keep_up(recording)
 
+        if self._options.provision != "never":
+            bytecode.keep_compiled()
         with self._archive() as archive:
             archive.writelines(map(encode, pieces_of(recording.result, channel, work_dir)))
         self._pause("done", result=shapes.plain(recording.result), modules=[])

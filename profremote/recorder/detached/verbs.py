@@ -3,6 +3,9 @@
 start FOLDER    starts the job that standard input describes
 wait FOLDER     asks it for the stage on standard input, and prints where it is
 stop FOLDER     ends it by hand; what it has recorded is kept for `profremote fetch`
+
+While all is well, `python FOLDER/wait.py` does as `wait` does, for a fraction of the CPU time.
+It prints `{}` if the job ends without an answer, and fails if there is no job.
 """
 
 from __future__ import annotations
@@ -22,6 +25,14 @@ from typing import Any
 from profremote.errors import ProfremoteError
 
 _SOCKET = "socket"  # Always named from within the folder: the whole path may be too long.
+_QUICK_WAIT = f"""\
+import _socket, os, sys
+os.chdir(os.path.dirname(sys.argv[0]))
+job = _socket.socket(_socket.AF_UNIX)
+job.connect("{_SOCKET}")
+job.sendall(sys.stdin.buffer.read() + b"\\n")
+print(open(job.detach()).readline() or {{}})
+"""
 _NO_ROOM = "Make room there, and collect the reports with `profremote fetch`."
 _GONE = ProfremoteError(
     "The recorder gave the play up, which had been silent for too long.",
@@ -37,7 +48,8 @@ _KILLED = ProfremoteError(
 )
 
 
-def start(folder: str) -> int:
+def start(folder: str, bundle: str = "") -> int:
+    """`bundle` is a lasting copy of the one that runs."""
     order = json.load(sys.stdin)
     with contextlib.suppress(OSError):
         Path("/proc/self/comm").write_text("profremote")  # No target matches that name.
@@ -53,7 +65,7 @@ def start(folder: str) -> int:
         nowhere = os.open(os.devnull, os.O_RDWR)
         for descriptor in (0, 1, 2):
             os.dup2(nowhere, descriptor)
-        _run_job(order, Path(folder), announce)
+        _run_job(order, Path(folder), announce, bundle)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
@@ -84,8 +96,12 @@ def _ask(folder: str, request: dict[str, Any]) -> dict[str, Any]:
             return {"stage": "released", "round": 0, "settled": True, "error": error.to_json()}
 
 
-def _run_job(order: dict[str, Any], folder: Path, announce: int) -> None:
-    # Imported here, so that the frequent `wait` costs the host little.
+def _for_us_alone(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _run_job(order: dict[str, Any], folder: Path, announce: int, bundle: str) -> None:
+    # Imported here, so that `wait` and `stop` cost the host little.
     from profremote.contract.messages import Login
     from profremote.contract.wording import packed, unpacked
     from profremote.recorder.detached.jobs import Job
@@ -108,7 +124,7 @@ def _run_job(order: dict[str, Any], folder: Path, announce: int) -> None:
     progress = Progress(order["patience"])
     login = Login(order["login"]["uid"], order["login"]["environ"])
     # The pipe tells of a recorder's death, and the play limits the wait for one that stalls.
-    channel = LocalChannel(login, order["cwd"], _KILLED.code, patient=True)
+    channel = LocalChannel(login, order["cwd"], _KILLED.code, patient=True, bundle=bundle)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, wind_up)
     os.chdir(folder)
@@ -116,6 +132,8 @@ def _run_job(order: dict[str, Any], folder: Path, announce: int) -> None:
     listener.bind(_SOCKET)
     os.chmod(_SOCKET, 0o600)
     listener.listen()
+    with contextlib.suppress(OSError), open("wait.py", "x", opener=_for_us_alone) as script:
+        script.write(_QUICK_WAIT)
     folder.chmod(0o711)  # The login user fetches the files.
     threading.Thread(target=listen, daemon=True).start()
     os.write(announce, b"1")

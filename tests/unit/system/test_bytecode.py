@@ -21,6 +21,14 @@ def test_code_is_found_again_for_the_same_bundle_alone(tmp_path):
     assert (loaded(tmp_path), loaded(tmp_path, b"two")) == ({"a": b"code"}, {})
 
 
+def test_two_processes_keep_each_others_code(tmp_path):
+    job = Cache(str(tmp_path), b"one")
+    saved(tmp_path)
+    job.modules["b"] = b"more"
+    job.save()
+    assert loaded(tmp_path) == {"a": b"code", "b": b"more"}
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
