@@ -3,7 +3,8 @@
     python -m benchmarks.simulated_hosts run --hosts db1,db2,dead3,odd4 --target mysqld ...
 
 A host named dead* is unreachable, and odd* has a hot function of its own. Each answer takes a
-round trip's time, and each host sends the reports of a database-sized profile.
+round trip's time, and each host sends the reports of a database-sized profile. Asked for its
+digest, it answers after the CPU time that making it took here, once, with the recorder's code.
 """
 
 import functools
@@ -22,6 +23,8 @@ from profremote.cli.main import main
 from profremote.contract import messages, protocol
 from profremote.errors import ProfremoteError
 from profremote.fleet.transport import connect
+from profremote.profile import store
+from profremote.profile.digest.sending import made_for_sending
 from profremote.profile.functions import function_table
 from profremote.profile.model import CPU_TIME, Frame, Labels, Module, Profile, Recording, Round
 from profremote.report.files import write_reports
@@ -87,6 +90,15 @@ def reports(seed, planted):
     return files, summary
 
 
+@functools.cache
+def digest(stored, hosts):
+    """And the seconds that a host takes for it."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, store.FILE_NAME).write_bytes(stored)
+        began = time.thread_time()
+        return made_for_sending(Path(folder), hosts), time.thread_time() - began
+
+
 class SimulatedStream:
     """Answers as a ready host's recorder does, for one round of a fixed duration."""
 
@@ -147,6 +159,10 @@ class SimulatedStream:
                 self._offer_result()
             case messages.RemoveResult():
                 self._say(messages.Done())
+            case messages.DigestResult():
+                with _reports_lock:
+                    made, seconds = digest(self._files[store.FILE_NAME], message.hosts)
+                self._say(messages.Digested(made), after=seconds)
             case messages.SendResult():
                 for name, content in self._files.items():
                     self._say(messages.File(name, content))

@@ -262,6 +262,20 @@ class RemoveResult(SendResult):
 
 
 @dataclass
+class DigestResult(SendResult):
+    """Answered by `Digested`."""
+
+    hosts: int
+    """How many the fleet page has."""
+
+
+@dataclass
+class Digested(Message):
+    payload: bytes
+    """The host's part of that page; see `profile.digest.sending`. Empty if it made none."""
+
+
+@dataclass
 class File(Message):
     name: str
     payload: bytes

@@ -102,7 +102,12 @@ def _choose_metrics(merged: Profile, parts: Sequence[Profile]) -> None:
 def _add(merged: Profile, part: Profile, host: str) -> None:
     modules = [merged.modules.intern(module) for module in part.modules]
     frames = [
-        merged.frames.intern(frame._replace(module=modules[frame.module])) for frame in part.frames
+        merged.frames.intern(
+            frame
+            if (module := modules[frame.module]) == frame.module
+            else frame._replace(module=module)
+        )
+        for frame in part.frames
     ]
     stacks = [merged.stacks.intern(renumbered(stack, frames)) for stack in part.stacks]
     labels = [merged.labels.intern(one._replace(host=one.host or host)) for one in part.labels]

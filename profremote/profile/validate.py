@@ -49,6 +49,7 @@ def validate(profile: Profile) -> None:
     frames.update(end for call in profile.calls for end in call[:2] if end is not None)
     frames.update(one.frame for one in profile.callee_weights)
     _check_range("frame numbers", list(frames), len(profile.frames))
+    _check_types("frame numbers", [sum(map(sum, profile.stacks))], {int})  # A set takes 1.0 for 1.
     _check_samples(profile)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -69,6 +71,8 @@ def _answer(
     if isinstance(request, messages.ListResults):
         found = results.list_results(Path(request.work_dir))
         return messages.Results([result.to_json() for result in found])
+    if isinstance(request, messages.DigestResult):
+        return messages.Digested(_digest(request))
     if isinstance(request, messages.SendResult):
         _hand_over(request, link)
         return messages.Done()
@@ -114,6 +118,24 @@ def _record(order: messages.Record, link: Link, login: messages.Login) -> messag
     if order.options.provision != "never":
         bytecode.keep()
     return messages.Result(result.run_id, result.summary, result.files)
+
+
+def _digest(request: messages.DigestResult) -> bytes:
+    """In a thread of its own, which alone takes a low priority."""
+    result = results.find_result(Path(request.work_dir), request.run_id, request.host)
+    made: list[bytes] = []
+
+    def make() -> None:
+        limits.yield_to_others()
+        from profremote.profile.digest.sending import made_for_sending
+
+        with contextlib.suppress(MemoryError):
+            made.append(made_for_sending(result.folder, request.hosts))
+
+    thread = threading.Thread(target=make)
+    thread.start()
+    thread.join()
+    return b"".join(made)
 
 
 def _hand_over(request: messages.SendResult, link: Link) -> None:

@@ -1,5 +1,7 @@
 """Has each host's profile digested as it arrives, on all of this machine's cores.
 
+In a large fleet the hosts send their digests, which then only need checking.
+
 The workers are plain child processes. multiprocessing would fork a thousand threads or run the
 main program again, and Ansible's forks may not use it at all.
 """
@@ -14,9 +16,15 @@ import sys
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profremote.fleet.results.run_folder import RunFolder
 
+if TYPE_CHECKING:
+    from profremote.profile.digest.reading import Reading
+
+# In a smaller fleet, a digest keeps so many stacks that checking it costs much of making it.
+FEWEST_THAT_SEND = 50
 _HOSTS_PER_WORKER = 8  # Starting one costs as much as several hosts.
 _SERVE = (
     "import sys; sys.path[:0] = sys.argv[1:]; "
@@ -26,7 +34,7 @@ _Job = tuple[str, str, int, bool]
 
 
 class Digests:
-    """In the form of `digest.read_packed`. Any thread may begin one."""
+    """Any thread may begin one."""
 
     def __init__(self, folder: RunFolder, hosts: int) -> None:
         self._folder, self._hosts = folder, hosts
@@ -34,25 +42,34 @@ class Digests:
         self._threads = ThreadPoolExecutor(self._count)
         self._own = threading.local()
         self._workers: list[subprocess.Popen[bytes]] = []
-        self._begun: dict[tuple[str, bool], Future[bytes]] = {}
+        self._begun: dict[tuple[str, bool], Future[bytes | Reading]] = {}
+        self._keys: dict[object, object] = {}
         self._lock, self._closed = threading.Lock(), False
 
-    def begin(self, host: str, user_space: bool = False) -> None:
+    def begin(self, host: str, user_space: bool = False, sent: bytes = b"") -> None:
+        """`sent` is the host's own. If anything is wrong with it, one is made here."""
         job = (str(self._folder.host_path(host)), host, self._hosts, user_space)
         # Without a thread to spare, `take` does the work.
         with self._lock, contextlib.suppress(RuntimeError):
             if (host, user_space) not in self._begun:
-                self._begun[host, user_space] = self._threads.submit(self._make, job)
+                self._begun[host, user_space] = self._threads.submit(self._get, job, sent)
 
     def put(self, host: str, packed: bytes) -> None:
-        """One that was made elsewhere."""
+        """One from `read_packed` in another process of ours."""
         self._begun[host, False] = Future()
         self._begun[host, False].set_result(packed)
 
-    def take(self, host: str, user_space: bool = False) -> bytes:
+    def take(self, host: str, user_space: bool = False) -> Reading | None:
+        """None for a profile that is damaged or too large."""
+        from profremote.fleet.pages.digest import sharing, unpacked
+
         if begun := self._begun.pop((host, user_space), None):
-            return begun.result()
-        return _make_here((str(self._folder.host_path(host)), host, self._hosts, user_space))
+            found = begun.result()
+        else:
+            found = _make_here((str(self._folder.host_path(host)), host, self._hosts, user_space))
+        if not isinstance(found, bytes):
+            return found
+        return (reading := unpacked(found)) and sharing(reading, self._keys)
 
     def complete(self) -> None:
         """Waits for all that are begun, and gives the workers' memory back."""
@@ -74,6 +91,15 @@ class Digests:
             # Leaving closes its pipes, and has its CPU time counted as ours.
             with contextlib.suppress(OSError), self._workers.pop() as worker:
                 worker.kill()
+
+    def _get(self, job: _Job, sent: bytes) -> bytes | Reading:
+        if sent:
+            from profremote.fleet.pages.digest import sharing
+            from profremote.profile.digest.sending import received
+
+            if reading := received(sent, job[1]):
+                return sharing(reading, self._keys)
+        return self._make(job)
 
     def _make(self, job: _Job) -> bytes:
         """Here, if a worker is not worth starting, cannot start, or has died."""

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import jinja2
 
 from profremote.contract.findings import of_files
-from profremote.fleet.pages.digest import MAX_PROFILE_BYTES, Digest, unpacked
+from profremote.fleet.pages.digest import MAX_PROFILE_BYTES
 from profremote.fleet.pages.digests import Digests
 from profremote.fleet.pages.function_index import HostsByFunction
 from profremote.fleet.pages.outliers import (
@@ -34,6 +34,7 @@ from profremote.fleet.results.run_folder import (
 )
 from profremote.profile.atomic import write_atomically
 from profremote.profile.bulk import collection_paused
+from profremote.profile.digest.reading import Digest
 from profremote.profile.merge import merge
 from profremote.profile.model import Metric, Profile
 from profremote.report.files import HTML_REPORT
@@ -70,7 +71,6 @@ class _Gathered:
         self.in_user_space: dict[str, Digest] = {}
         """For hosts with time in the kernel that are set beside one without."""
         self._digests = digests
-        self._keys: dict[object, object] = {}
         for outcome in (one for one in outcomes if one.has_usable_samples):
             digests.begin(outcome.name)
         digests.complete()
@@ -83,11 +83,11 @@ class _Gathered:
         self._read_without_kernel()
 
     def _add(self, number: int, outcome: HostOutcome) -> None:
-        if not (reading := unpacked(self._digests.take(outcome.name))):
+        if not (reading := self._digests.take(outcome.name)):
             self.left_out[outcome.name] = _UNREADABLE
         elif reading.digest:
             self.functions.add(number, reading.functions)
-            digest, metric = reading.digest.sharing(self._keys), reading.digest.overview.metrics[0]
+            digest, metric = reading.digest, reading.digest.overview.metrics[0]
             self.peers[outcome.peers, metric][outcome.name] = digest
             self.by_metric[metric][outcome.name] = digest
 
@@ -98,10 +98,10 @@ class _Gathered:
             self._digests.begin(host, user_space=True)
         self._digests.complete()
         for host in hosts:
-            reading = unpacked(self._digests.take(host, user_space=True))
+            reading = self._digests.take(host, user_space=True)
             if not (reading and reading.digest):
                 raise OSError(errno.EIO, f"the profile of {host} changed while it was read")
-            self.in_user_space[host] = reading.digest.sharing(self._keys)
+            self.in_user_space[host] = reading.digest
 
 
 @collection_paused()

@@ -11,17 +11,7 @@ from collections.abc import Iterable
 from itertools import chain
 from operator import sub
 
-from profremote.profile.model import Profile
-from profremote.profile.unnamed import without_offset
 from profremote.text import printable
-
-
-def names_in(profile: Profile) -> set[str]:
-    """Every function on a stack, and each module's unnamed code as a whole."""
-    used = set().union(*map(profile.stacks.values.__getitem__, set(profile.samples.stack)))
-    frames = map(profile.frames.values.__getitem__, used)
-    names = set(map(profile.function_name, frames))
-    return names | {without_offset(name) for name in names if name[0] == "["}
 
 
 class HostsByFunction:

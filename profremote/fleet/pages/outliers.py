@@ -2,76 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 import statistics
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from profremote.profile.comparison import judgement
-from profremote.profile.filters import without_idle
-from profremote.profile.functions import NamedCaller, function_table, named_callers
-from profremote.profile.model import Profile
-from profremote.profile.unnamed import (
-    as_one,
-    builds_by_module,
-    is_unnamed,
-    start_in,
-    without_offset,
-)
-from profremote.profile.waits import whole_samples
+from profremote.profile.digest.shares import FunctionKey, Shares
+from profremote.profile.unnamed import is_unnamed, start_in, without_offset
 
 FEWEST_PEERS = 3
-_LEAST_KEPT_SHARE = 0.005
 _SIGMAS_PER_DEVIATION = 1.4826  # For the median absolute deviation of normal values.
 _MOST_PER_HOST = 3
-_Function = tuple[str, str]
-"""Its name and module."""
-
-
-class Shares(NamedTuple):
-    exclusive: dict[_Function, float]
-    inclusive: dict[_Function, float]
-    by_module: Mapping[str, float]
-    """All from 0 to 1."""
-    named: dict[str, bool]
-    """By module: whether most of its time has function names."""
-    samples: float
-    """See `precision`."""
-    builds: Mapping[str, str]
-    """By module, for those whose unnamed functions are listed by offset as well as together."""
-    callers: Mapping[_Function, NamedCaller]
-
-    @classmethod
-    def of(cls, profile: Profile, samples: float) -> Shares:
-        profile = without_idle(profile)
-        total = sum(profile.samples.weights[0]) or 1
-        exclusive, inclusive = {}, {}
-        lead_of_names: Counter[str] = Counter()
-        by_module: defaultdict[str, float] = defaultdict(float)
-        rows, builds = function_table(as_one(profile)), builds_by_module(profile)
-        for row in rows:
-            by_module[row.module] += row.self / total
-            nameless = row.name.strip("[]") == row.module.strip("[]")
-            lead_of_names[row.module] += -row.total if nameless else row.total
-        if builds:
-            apart = (row for row in function_table(profile) if start_in(row.name) is not None)
-            rows += [row for row in apart if row.module in builds]
-        for row in rows:
-            if row.total >= _LEAST_KEPT_SHARE * total:
-                function = sys.intern(row.name), sys.intern(row.module)
-                inclusive[function] = row.total / total
-                if row.self >= _LEAST_KEPT_SHARE * total:
-                    exclusive[function] = row.self / total
-        named = {module: lead > 0 for module, lead in lead_of_names.items()}
-        callers: dict[_Function, NamedCaller] = {
-            key: caller for key, caller in named_callers(profile).items() if key in inclusive
-        }
-        return cls(exclusive, inclusive, dict(by_module), named, samples, builds, callers)
-
-    def build_of(self, function: _Function) -> str:
-        """The build in which alone this name means that function; empty for any build."""
-        return "" if start_in(function[0]) is None else self.builds.get(function[1], "")
 
 
 class Outlier(NamedTuple):
@@ -88,13 +31,6 @@ class Outlier(NamedTuple):
     @property
     def excess(self) -> float:
         return self.share - self.peer_share
-
-
-def precision(profile: Profile) -> float:
-    """How many samples of equal weight would be as precise."""
-    samples = whole_samples(without_idle(profile))
-    squares = sum(weight * weight / count for _, _, weight, count in samples if count)
-    return sum(weight for _, _, weight, _ in samples) ** 2 / squares if squares else 0.0
 
 
 def find_outliers(hosts: Mapping[str, Shares]) -> list[Outlier]:
@@ -132,11 +68,12 @@ def _most_exact(outliers: list[Outlier]) -> list[Outlier]:
 
 def _excesses(hosts: Mapping[str, Shares], *, inclusive: bool) -> Iterator[Outlier]:
     """Each host is set against the others, without itself."""
-    columns: defaultdict[tuple[_Function, str], dict[str, float]] = defaultdict(dict)
+    columns: defaultdict[tuple[FunctionKey, str], dict[str, float]] = defaultdict(dict)
     lead_of_names: Counter[str] = Counter()
     for name, shares in hosts.items():
         for function, share in (shares.inclusive if inclusive else shares.exclusive).items():
-            columns[function, shares.build_of(function)][name] = share
+            build = shares.build_of(function) if function[1] in shares.builds else ""
+            columns[function, build][name] = share
         lead_of_names.update({module: 1 if has else -1 for module, has in shares.named.items()})
     for (function, build), column in columns.items():
         if max(column.values()) < judgement.LEAST_UNASKED:
@@ -147,15 +84,12 @@ def _excesses(hosts: Mapping[str, Shares], *, inclusive: bool) -> Iterator[Outli
         if len(group) < FEWEST_PEERS:
             continue
         module = function[1]
-        lowest = min(column.values()) if len(column) == len(group) else 0
+        ordered = sorted(column.get(one, 0.0) for one in group)
         for name, share in column.items():
-            if share - lowest < judgement.LEAST_UNASKED:
+            if share - (usual := _median_without(ordered, share)) < judgement.LEAST_UNASKED:
                 continue
             own, peers = hosts[name], [one for one in group if one != name]
             values = [column.get(one, 0.0) for one in peers]
-            usual = statistics.median(values)
-            if share - usual < judgement.LEAST_UNASKED:
-                continue
             usual_of_module = statistics.median(
                 hosts[one].by_module.get(module, 0) for one in peers
             )
@@ -172,3 +106,10 @@ def _excesses(hosts: Mapping[str, Shares], *, inclusive: bool) -> Iterator[Outli
                 yield Outlier(
                     name, *function, *percents, inclusive, caller._asdict() if caller else None
                 )
+
+
+def _median_without(ordered: Sequence[float], own: float) -> float:
+    """Of all but one value, which is `own`. A fleet has as many of these medians as hosts."""
+    place, size = bisect.bisect_left(ordered, own), len(ordered) - 1
+    low, high = (ordered[one + (one >= place)] for one in ((size - 1) // 2, size // 2))
+    return (low + high) / 2

@@ -12,6 +12,7 @@ from profremote.contract.protocol import read_message
 from profremote.contract.shapes import checked
 from profremote.contract.wording import for_play
 from profremote.errors import ProfremoteError
+from profremote.fleet.pages.digest import read_packed
 from profremote.fleet.pages.digests import Digests
 from profremote.fleet.plays.plan import Notes
 from profremote.fleet.plays.task import Json, Task, digest_path, line, recall
@@ -58,7 +59,7 @@ def digest(notes: Notes, outcome: HostOutcome, folder: RunFolder) -> None:
     """The host's part of the fleet page, likewise."""
     if (hosts := len(folder.manifest["hosts"])) > 1 and outcome.has_usable_samples:
         with contextlib.suppress(OSError):  # The page then makes it itself.
-            packed = Digests(folder, hosts).take(notes.host)
+            packed = read_packed(str(folder.host_path(notes.host)), notes.host, hosts)
             write_atomically(digest_path(notes.run, notes.host), packed)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from profremote.contract.client.channel import CLOSING_SECONDS
 from profremote.contract.states import State
 from profremote.errors import ProfremoteError
-from profremote.fleet.pages.digests import Digests
+from profremote.fleet.pages.digests import FEWEST_THAT_SEND, Digests
 from profremote.fleet.preload import import_meanwhile
 from profremote.fleet.provisioning import provision
 from profremote.fleet.results.cost import Stopwatch
@@ -161,10 +161,11 @@ class FleetRun:
         if not self._profiles_this_machine():
             import_meanwhile(page_writer)
 
-    def _digest(self, outcome: HostOutcome) -> None:
+    def _digest(self, outcome: HostOutcome, ask_host: Callable[[int], bytes]) -> None:
         """Begins the host's part of the fleet page, unless that would take CPU from a target."""
         if self.digests and outcome.has_usable_samples and not self._profiles_this_machine():
-            self.digests.begin(outcome.name)
+            sent = ask_host(len(self.hosts)) if len(self.hosts) >= FEWEST_THAT_SEND else b""
+            self.digests.begin(outcome.name, sent=sent)
 
     def _profiles_this_machine(self) -> bool:
         return any(outcome.transport == "local" for outcome in self.outcomes)

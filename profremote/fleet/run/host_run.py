@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import threading
 import time
@@ -12,7 +13,7 @@ from typing import Protocol, cast
 from profremote.contract import messages
 from profremote.contract.client.channel import Channel
 from profremote.contract.client.recording import Recording
-from profremote.contract.client.results import pieces_of, remove_from_host
+from profremote.contract.client.results import digest_of, pieces_of, remove_from_host
 from profremote.contract.states import HostState, State
 from profremote.contract.summary import FindingJson
 from profremote.errors import ProfremoteError
@@ -67,8 +68,8 @@ class RunContext:
     stopping: threading.Event = field(default_factory=threading.Event)
     all_begun: threading.Event = field(default_factory=threading.Event)
     """Clear while hosts are being released."""
-    arrived: Callable[[HostOutcome], None] = lambda _: None
-    """Is told when a host's files are in the run folder."""
+    arrived: Callable[[HostOutcome, Callable[[int], bytes]], None] = lambda *_: None
+    """Is told when a host's files are in the run folder, and how to ask it for its digest."""
 
     def __post_init__(self) -> None:
         self.all_begun.set()
@@ -267,7 +268,8 @@ class HostRun:
         with self._context.fetching:
             self._show("fetching")
             save_result(result, pieces, self.options, self.outcome, self._context.folder)
-        self._context.arrived(self.outcome)
+        ask = functools.partial(digest_of, result, channel, self.options.work_dir)
+        self._context.arrived(self.outcome, ask)
         remove_from_host(result, channel, self.options.work_dir)
         self._end(self._fell_behind)
 

@@ -16,7 +16,6 @@ from urllib.parse import unquote
 from profremote.contract.schedule.names import RUN_NAME
 from profremote.contract.summary import Summary, checked_summary
 from profremote.errors import ProfremoteError
-from profremote.fleet.pages.outliers import precision
 from profremote.fleet.results.outcome import share
 from profremote.fleet.results.run_folder import folder_name
 from profremote.profile import store
@@ -26,6 +25,7 @@ from profremote.profile.comparison.kernel_time import (
     is_kernel_only,
     without_kernel_time,
 )
+from profremote.profile.digest.shares import precision
 from profremote.profile.functions import function_table, named_callers
 from profremote.profile.model import WALL_TIME, Profile
 from profremote.profile.unnamed import as_one, builds_by_module, is_unnamed, modules_told_apart

@@ -12,6 +12,9 @@ import termios
 
 import pytest
 
+from profremote.fleet.pages.digests import FEWEST_THAT_SEND
+from profremote.fleet.pages.fleet_page import write_page
+from profremote.fleet.results.run_folder import RunFolder
 from tests.hosts import REPOSITORY
 
 ROWS, COLUMNS = 24, 80
@@ -78,3 +81,17 @@ def test_what_cannot_work_is_refused_before_connecting(
     assert advice in run.communicate(timeout=120)[1].decode()
     assert run.returncode == 2
     assert not (tmp_path / "out").exists()
+
+
+def test_the_hosts_digests_give_the_page_that_their_stored_profiles_do(start, tmp_path):
+    names = ["odd", *(f"db{number}" for number in range(1, FEWEST_THAT_SEND))]
+    run = start(names, "--duration", "0.1s", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    errors = run.communicate(timeout=300)[1]
+    assert run.returncode == 0, errors
+    folder = RunFolder(tmp_path / "out")
+    pages = [folder.path / name for name in ("index.html", "flamegraph.html")]
+    as_run = [page.read_text() for page in pages]
+
+    outliers = write_page(folder, folder.outcomes())
+    assert outliers[0][:2] == ("odd", "rescan_journal")
+    assert [page.read_text() for page in pages] == as_run

@@ -18,13 +18,14 @@ from profremote.contract.options import Options
 from profremote.contract.shapes import checked
 from profremote.errors import ProfremoteError
 from profremote.fleet.inventory.hosts import Access, Host
-from profremote.fleet.pages import overview
-from profremote.fleet.pages.outliers import Shares, find_outliers, precision
+from profremote.fleet.pages.outliers import find_outliers
 from profremote.fleet.results.download import accepted
 from profremote.fleet.results.run_folder import RunFolder, folder_name
 from profremote.fleet.run.fetch_hint import with_fetch_hint
 from profremote.fleet.run.plan import Plan, wave_size
 from profremote.fleet.transport import payload
+from profremote.profile.digest import overview
+from profremote.profile.digest.shares import Shares, precision
 from profremote.profile.model import CPU_TIME, Frame, Labels, Module, Profile
 from profremote.recorder.session import results
 

@@ -2,9 +2,10 @@
 
 import shutil
 
-from profremote.fleet.pages.outliers import Shares, find_outliers, precision
+from profremote.fleet.pages.outliers import find_outliers
 from profremote.fleet.schedules.history_page import write_pages
 from profremote.profile import store
+from profremote.profile.digest.shares import Shares, precision
 from profremote.profile.model import WALL_TIME
 from tests.unit.fleet.runs import write_run
 from tests.unit.fleet.test_fleet import profile_of

@@ -1,10 +1,11 @@
 """Functions that go by their offset: over a schedule's runs, and among a fleet's hosts."""
 
-from profremote.fleet.pages.outliers import Shares, find_outliers
-from profremote.fleet.pages.overview import by_function
+from profremote.fleet.pages.outliers import find_outliers
 from profremote.fleet.schedules.history import HostHistory
 from profremote.fleet.schedules.history_charts import Timeline
 from profremote.fleet.schedules.history_page import write_pages
+from profremote.profile.digest.overview import by_function
+from profremote.profile.digest.shares import Shares
 from profremote.profile.unnamed import as_one
 from tests.unit.fleet.runs import write_run
 from tests.unit.profile.test_unnamed import MOVED, SHOP, SWAPPED, stripped

@@ -45,8 +45,8 @@ def by_function(profile: Profile, host: str) -> Profile:
     samples = profile.samples
     weights: defaultdict[tuple[int, int], int] = defaultdict(int)
     counts = weights.copy()
-    rows = zip(stacks, map(labels.__getitem__, samples.labels), strict=True)
-    for row, weight, count in zip(rows, samples.weights[0], samples.count, strict=True):
+    rows = zip(stacks, map(labels.__getitem__, samples.labels))
+    for row, weight, count in zip(rows, samples.weights[0], samples.count):
         if weight:
             weights[row] += weight
             counts[row] += count
@@ -68,7 +68,7 @@ def overview(plain: Profile, hosts: int) -> Profile:
     """
     samples, frames, stacks = plain.samples, Table(plain.frames), plain.stacks.values
     paths = map(concat, zip(samples.labels), map(stacks.__getitem__, samples.stack))
-    rows = cast("list[_Row]", list(zip(paths, samples.weights[0], samples.count, strict=True)))
+    rows = cast("list[_Row]", list(zip(paths, samples.weights[0], samples.count)))
     most = min(MOST_ROWS, max(FEWEST_ROWS, FLEET_ROWS // hosts))
     if len(rows) > most:
         rows = _folded(rows, most, frames)
