@@ -11,9 +11,9 @@ from profremote.cli.arguments.hosts import (
     access_from,
     add_host_arguments,
     add_option_arguments,
-    checked,
     flags_from,
 )
+from profremote.cli.arguments.values import checked
 from profremote.cli.terminal.display import Display
 from profremote.cli.terminal.output import print_json
 from profremote.contract import option_values

@@ -12,9 +12,9 @@ from profremote.cli.arguments.hosts import (
     access_from,
     add_host_arguments,
     add_option_arguments,
-    checked,
     flags_from,
 )
+from profremote.cli.arguments.values import checked
 from profremote.contract import option_values
 from profremote.fleet.inventory.select import select_hosts
 from profremote.fleet.preload import import_meanwhile, import_paramiko

@@ -63,15 +63,22 @@ class HotPath(TypedDict):
     """Its last few, from caller to callee."""
 
 
-class ThreadTime(TypedDict):
+class Times(TypedDict):
     """How the time of the target's threads divides. Each is summed over all of them."""
 
     running_ns: int
     runnable_ns: int
+    """Ready to run, but without a CPU."""
     disk_ns: int
+    """With the time of those that wait behind another thread's flush of a log."""
     lock_ns: int
     other_ns: int
+    """Other waits within a piece of work."""
     idle_ns: int
+    """Waiting for work to arrive."""
+
+
+class ThreadTime(Times):
     exact: bool
     locks_known: bool
 

@@ -58,6 +58,10 @@ class Module(NamedTuple):
     """The file was deleted or replaced after the process mapped it."""
 
     @property
+    def is_file(self) -> bool:
+        return self.kind == NATIVE and self.path.startswith("/") and self.path[:2] != "//"
+
+    @property
     def name(self) -> str:
         if self.path.startswith("["):
             return self.path

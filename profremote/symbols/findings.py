@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from profremote.contract.findings import Finding, of_symbols
 from profremote.contract.options import Options
 from profremote.contract.wording import flag
-from profremote.profile.model import JIT, KERNEL, NATIVE, Module, Profile
+from profremote.profile.model import JIT, KERNEL, Module, Profile
 from profremote.profile.unnamed import DEGRADING_SHARE, NOTABLE_SHARE
 from profremote.symbols.builds import Build
 from profremote.symbols.debug_files import has_names_only
@@ -105,11 +105,7 @@ def go_system_stacks(profile: Profile) -> list[Finding]:
 def _place(module: Module) -> str:
     if module.kind == KERNEL:
         return "in the kernel"
-    return f"in {module.path}" if _is_file(module) else "outside any file"
-
-
-def _is_file(module: Module) -> bool:
-    return module.kind == NATIVE and module.path.startswith("/") and module.path[:2] != "//"
+    return f"in {module.path}" if module.is_file else "outside any file"
 
 
 def _fix(profile: Profile, module: Module, build: Build | None, options: Options) -> str:
@@ -128,7 +124,7 @@ def _fix(profile: Profile, module: Module, build: Build | None, options: Options
             "This code was generated in memory, as by a JIT compiler. Have the runtime list it in "
             "a perf map (/tmp/perf-PID.map), and record again."
         )
-    if not _is_file(module):
+    if not module.is_file:
         return (
             "No mapping is known at these addresses: the record of it was lost, or the process's "
             "memory map could not be read. Record again, as the target's user or as root."

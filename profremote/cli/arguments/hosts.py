@@ -5,17 +5,16 @@ from __future__ import annotations
 import argparse
 import getpass
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from profremote.cli.arguments.values import checked
 from profremote.contract import option_values
 from profremote.contract.options import SPECS, Options
 from profremote.contract.wording import flag
 from profremote.errors import UsageError
 from profremote.fleet.inventory.hosts import DEFAULT_FORKS, TRANSPORTS, Access
-
-T = TypeVar("T")
 
 _SECTIONS = {
     "what": "what to profile (one of them)",
@@ -26,18 +25,6 @@ _SECTIONS = {
     "results": "results",
 }
 _LISTS = ("pid", "workload_env", "debuginfo_packages", "debuginfod_urls")
-
-
-def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """`parse` as an argparse type whose ValueError is shown as it was worded."""
-
-    def convert(text: str) -> T:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return convert
 
 
 def add_host_arguments(parser: argparse.ArgumentParser) -> None:

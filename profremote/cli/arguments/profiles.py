@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from profremote.cli.arguments.values import checked
 from profremote.contract.findings import GOOD, of_files
 from profremote.errors import ProfremoteError, UsageError
 from profremote.exchange.paths import INPUT_FORMATS, STDIN, load_paths
@@ -70,7 +71,9 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for flag, name, word in (("--from", "start", "before"), ("--to", "end", "from")):
         purpose = f"leave out samples {word} this time into the recording, such as 2.5s"
-        group.add_argument(flag, dest=name, type=_time, metavar="TIME", help=purpose)
+        group.add_argument(
+            flag, dest=name, type=checked(parse_duration), metavar="TIME", help=purpose
+        )
     for name, purpose in _SWITCHES:
         group.add_argument(f"--{name}", action="store_true", help=purpose)
     group.add_argument("--idle", action="store_true", help="include threads that waited for work")
@@ -79,13 +82,6 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=_rows, metavar="N", help="rows in a table; 0 for all")
     parser.add_argument("--full-names", action="store_true", help="never shorten a name in text")
-
-
-def _time(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _rows(text: str) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import NamedTuple, Optional
 
 from profremote.contract.findings import Finding, of_files, of_samples, of_symbols
-from profremote.profile.model import NATIVE, Module, Profile
+from profremote.profile.model import Module, Profile
 from profremote.profile.unnamed import DEGRADING_SHARE, NOTABLE_SHARE
 from profremote.profile.verdict import Verdict
 
@@ -67,7 +67,7 @@ _Weights = Counter[Optional[Module]]
 
 def _unnamed_weights(profile: Profile) -> dict[str, dict[str, _Weights]]:
     """By host and process."""
-    files = [one if _is_file(one) else None for one in profile.modules]
+    files = [one if one.is_file else None for one in profile.modules]
     unnamed = [None if one.function else files[one.module] for one in profile.frames]
     ends = [unnamed[stack[-1]] if stack else None for stack in profile.stacks]
     by_labels: defaultdict[int, _Weights] = defaultdict(Counter)
@@ -80,10 +80,6 @@ def _unnamed_weights(profile: Profile) -> dict[str, dict[str, _Weights]]:
         if not own.idle:
             hosts.setdefault(own.host, {}).setdefault(own.process, Counter()).update(weights)
     return hosts
-
-
-def _is_file(module: Module) -> bool:
-    return module.kind == NATIVE and module.path.startswith("/") and module.path[:2] != "//"
 
 
 def _host_flaws(

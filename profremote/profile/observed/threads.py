@@ -2,25 +2,10 @@
 
 from typing import TypedDict
 
-from profremote.contract.summary import ThreadTime, WaitRow
+from profremote.contract.summary import ThreadTime, Times, WaitRow
 
 LEAST_THREADS = 0.25
 """Waits matter when on average at least so many threads are in them."""
-
-
-class _Times(TypedDict):
-    """Each is summed over all threads."""
-
-    running_ns: int
-    runnable_ns: int
-    """Ready to run, but without a CPU."""
-    disk_ns: int
-    """With the time of those that wait behind another thread's flush of a log."""
-    lock_ns: int
-    other_ns: int
-    """Other waits within a piece of work."""
-    idle_ns: int
-    """Waiting for work to arrive."""
 
 
 class Blocked(TypedDict):
@@ -36,7 +21,7 @@ class Blocked(TypedDict):
     ns: int
 
 
-class ThreadTimes(_Times, total=False):
+class ThreadTimes(Times, total=False):
     elapsed_ns: int
     """For how long the threads were watched."""
     exact: bool

@@ -55,7 +55,7 @@ function jitter(name) {
 export const DARK_TEXT = "#22180f";
 export const LIGHT_TEXT = "#f4f1ee";
 
-export class Palette {
+class Palette {
   /** @type {Map<Fn, string>} */
   #plain = new Map();
   /** @type {Map<Fn, string>} */

@@ -32,7 +32,7 @@ export function hideTooltip() {
   tooltip.remove();
 }
 
-export function closePanel() {
+function closePanel() {
   const closing = open;
   open = null;
   closing?.panel.remove();
