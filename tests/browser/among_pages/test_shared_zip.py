@@ -4,7 +4,7 @@ import zipfile
 
 from playwright.sync_api import expect
 
-from tests.unit.share import cases
+from tests.unit.fleet.share import cases
 from tests.unit.support import cli
 
 PATIENTLY = {"timeout": 60_000}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.queries.simulation import LOOKUP, SCAN, UPDATE, shop
+from tests.unit.recorder.observers.queries.simulation import LOOKUP, SCAN, UPDATE, shop
 
 
 @pytest.fixture(scope="module")

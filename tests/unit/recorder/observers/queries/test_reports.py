@@ -7,7 +7,14 @@ import pytest
 from profremote.profile.diagnosis.evidence import Shares
 from profremote.profile.diagnosis.queries import query_claims
 from profremote.profile.diagnosis.ranking import conclude
-from tests.unit.queries.simulation import LOOKUP, SCAN, UPDATE, Step, shop, simulate
+from tests.unit.recorder.observers.queries.simulation import (
+    LOOKUP,
+    SCAN,
+    UPDATE,
+    Step,
+    shop,
+    simulate,
+)
 from tests.unit.support import cli, column, cpu_profile, report, saved, text_report
 
 

@@ -19,8 +19,8 @@ from profremote.fleet.share.staging import NATIVE_REPORTS, RAW_DATA
 from profremote.profile.model import OWN_NAME
 from profremote.recorder.profilers import profiler_class
 from tests.hosts import REPOSITORY
-from tests.unit.share import cases
-from tests.unit.share.cases import HOST_WORDS, STATEMENT_WORDS, members, telling
+from tests.unit.fleet.share import cases
+from tests.unit.fleet.share.cases import HOST_WORDS, STATEMENT_WORDS, members, telling
 from tests.unit.support import FOREIGN, cli, codes, column, cpu_profile, report, saved
 
 BOTH = ("--replace-hosts", "--drop-statements")

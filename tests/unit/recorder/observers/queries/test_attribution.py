@@ -9,7 +9,7 @@ from profremote.recorder.observers.queries.databases.dialect import Block, Sessi
 from profremote.recorder.observers.queries.locks import Locks
 from profremote.recorder.observers.queries.pace import CPU_SHARE, Pace
 from profremote.recorder.observers.queries.roles import role_in
-from tests.unit.queries.simulation import SCAN, Step, shop, simulate
+from tests.unit.recorder.observers.queries.simulation import SCAN, Step, shop, simulate
 from tests.unit.support import MS, SECOND
 
 MIX = [Step("a", 3, "a"), Step("b", 1, "b"), Step("", 2), Step("c", 6), Step("d", 0.5, "d")]

@@ -19,7 +19,7 @@ from profremote.fleet.schedules.history import HostHistory, save_summary
 from profremote.profile.diagnosis.ranking import conclude
 from profremote.profile.functions import top_functions
 from profremote.report.files import write_reports
-from tests.unit.queries.simulation import Step, simulate
+from tests.unit.recorder.observers.queries.simulation import Step, simulate
 from tests.unit.support import MS, SECOND, add
 
 HOSTS = ("till-7.corp.example", "Zeus", "pg@eu 1")

@@ -15,7 +15,7 @@ from profremote.exchange import share_zip
 from profremote.exchange.paths import load_paths
 from profremote.profile.functions import function_table
 from tests.hosts import REPOSITORY
-from tests.unit.share.cases import members
+from tests.unit.fleet.share.cases import members
 from tests.unit.support import FIXTURES, cli, codes, column, report
 
 CASE, RUN = FIXTURES / "formats/share-1.zip", FIXTURES / "formats/run-1"
