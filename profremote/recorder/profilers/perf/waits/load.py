@@ -19,7 +19,9 @@ WAITS_IN_HAND = 10_000
 _HARMLESS_SHARE = 0.03
 _MOST_TIMED_PER_SECOND = 100_000
 """More would cost the recorder too much, however many CPUs the target keeps busy."""
-_CALM_SECONDS, _POLL_SECONDS, _FORESEEN_SECONDS = 2.0, 0.25, 1.0
+_CALM_SECONDS = 2.0
+_FIRST_FORESEEN_SECONDS, _LATER_FORESEEN_SECONDS = 1.0, 0.5
+"""Later it is two polls: for less, starting a perf with sparser stacks would not pay."""
 _HOST_GLIMPSE_SECONDS, _FIRST_GLIMPSE_SECONDS, _LATER_GLIMPSE_SECONDS = 0.01, 0.1, 0.02
 _MOST_GLIMPSED_LATER = 64
 _THREADS_PER_CPU, _MOST_THREADS = 250, 2000
@@ -102,7 +104,7 @@ class Gauge:
         switches = procfs.host_activity()[2] - self._host_switches
         if switches > HARMLESS_WAITS_PER_SECOND * (time.monotonic() - self._read_at):
             seen = _glimpse(self._pids, _FIRST_GLIMPSE_SECONDS)
-            seconds = min(duration or _FORESEEN_SECONDS, _FORESEEN_SECONDS)
+            seconds = min(duration or _FIRST_FORESEEN_SECONDS, _FIRST_FORESEEN_SECONDS)
             self.load.foresee(seconds, seen, thread_count(self._target.living))
             self.rate = seen.switches
 
@@ -118,7 +120,7 @@ class Gauge:
         switches = counted - self._switches + with_strangers * of_host / STRANGERS_PER_OWN_STACK
         switches = max(switches, min(seen.switches * seconds, of_host))
         self.load.note(seconds, switches, cpu_ns - self._cpu_ns, threads)
-        self.load.foresee(_POLL_SECONDS, seen, threads)
+        self.load.foresee(_LATER_FORESEEN_SECONDS, seen, threads)
         self.rate = switches / seconds
         self._switches, self._cpu_ns, self._read_at = counted, cpu_ns, now
 
