@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
+from contextvars import ContextVar
+from operator import is_, itemgetter
 from typing import NamedTuple
 
 from profremote.contract import summary
@@ -50,25 +52,60 @@ class TreeNode(NamedTuple):
     """How many nodes that are shown share its parent, itself included."""
 
 
-class FunctionIndex:
-    """Numbers the functions of a profile."""
-
+class _Numbers:
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        self.tables = profile.modules, profile.frames, profile.stacks
         self.functions: Table[Function] = Table()
         modules = [module.name for module in profile.modules]
         self.of_frame = [
             self.functions.intern(Function(profile.function_name(frame), modules[frame.module]))
             for frame in profile.frames
         ]
+        self.stacks: Table[tuple[int, ...]] = Table()
+        self.of_stack: dict[int, int] = {}
+        """For those that have had any weight."""
+
+
+_shared: ContextVar[_Numbers] = ContextVar("shared")
+
+
+@contextlib.contextmanager
+def numbered_once(profile: Profile) -> Iterator[None]:
+    """For several questions about a profile whose modules, frames and stacks no longer change."""
+    token = _shared.set(_Numbers(profile))
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+class FunctionIndex:
+    """Numbers the functions of a profile."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        numbers, tables = _shared.get(None), (profile.modules, profile.frames, profile.stacks)
+        if not (numbers and all(map(is_, numbers.tables, tables))):
+            numbers = _Numbers(profile)
+        self._numbers = numbers
+        self.functions, self.of_frame = numbers.functions, numbers.of_frame
 
     def stacks(self, weights: Sequence[int]) -> Stacks:
         """Adds up a weight for each sample."""
         stacks: dict[tuple[int, ...], int] = defaultdict(int)
         of_frame, known = self.of_frame, self._profile.stacks.values
-        same = len(self.functions) == len(of_frame)  # Each frame is a function of its own.
-        for stack, weight in add_up(self._profile.samples.stack, weights).items():
-            stacks[known[stack] if same else renumbered(known[stack], of_frame)] += weight
+        sums = add_up(self._profile.samples.stack, weights)
+        if len(self.functions) == len(of_frame):  # Each frame is a function of its own.
+            for stack, weight in sums.items():
+                stacks[known[stack]] += weight
+            return stacks
+        of_stack, found = self._numbers.of_stack, self._numbers.stacks
+        for stack in sums.keys() - of_stack.keys():
+            of_stack[stack] = found.intern(renumbered(known[stack], of_frame))
+        alike: dict[int, int] = defaultdict(int)
+        for stack, weight in sums.items():
+            alike[of_stack[stack]] += weight
+        stacks.update(zip(map(found.values.__getitem__, alike), alike.values()))
         return stacks
 
     def self_and_total(self, stacks: Stacks) -> tuple[list[int], list[int]]:

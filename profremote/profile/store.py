@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from itertools import chain
+from operator import sub
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -227,6 +228,9 @@ def _recording(stored: Mapping[str, Any]) -> Recording:
 
 
 def _deltas(times: list[int | None]) -> list[int | None]:
+    if None not in times:
+        known = cast("list[int]", times)
+        return list(map(sub, known, [0, *known]))
     previous = chain([0], (time for time in times if time is not None))
     return [None if time is None else time - next(previous) for time in times]
 

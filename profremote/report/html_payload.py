@@ -10,7 +10,9 @@ from __future__ import annotations
 import base64
 import io
 import json
+import sys
 import zlib
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import repeat
@@ -82,6 +84,9 @@ def _byte_planes(values: Sequence[int], base: int) -> list[bytes]:
     rebased = map(sub, values, repeat(base))
     if width <= 1:
         return [bytes(rebased)] if width else []
+    if width <= 8 and sys.byteorder == "little":
+        words = array("Q", rebased).tobytes()
+        return [words[plane::8] for plane in range(width)]
     # bytes.join would hold an object for every value at once.
     packed = io.BytesIO()
     packed.writelines(value.to_bytes(width, "little") for value in rebased)

@@ -64,9 +64,10 @@ def _unnamed_shares(profile: Profile) -> tuple[dict[int, float], dict[int, float
     total = sum(weights.values())
     own: dict[int, float] = {}
     calling: dict[int, float] = {}
+    frames, stacks = profile.frames.values, profile.stacks.values
     for index, weight in weights.items() if total > 0 else ():
-        for depth, number in enumerate(reversed(profile.stacks[index])):
-            frame = profile.frames[number]
+        for depth, number in enumerate(reversed(stacks[index])):
+            frame = frames[number]
             if depth and is_system[frame.module]:
                 continue
             if not frame.function and not is_explained[frame.module]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from profremote.contract.findings import of_symbols
 from profremote.contract.options import Options
+from profremote.profile.functions import renumbered
 from profremote.profile.model import (
     NATIVE,
     Call,
@@ -173,12 +174,19 @@ def _rebuild(
         if profile.modules[frame.module].kind == NATIVE:
             build = builds.get(frame.module)
             name = _name(frame, build, names)
-            frame = frame._replace(function=name, start=None if name else _start(frame, build))
+            start = None if name else _start(frame, build)
+            frame = Frame._make((name, *frame[1:-1], start))  # `_replace` takes thrice as long.
             chain = () if place in has_inlined else locations.get(place, ())
         expanded.append([frames.intern(part) for part in _with_inlined(frame, chain, names)])
     stacks: Table[tuple[int, ...]] = Table()
-    renumbered = [
-        stacks.intern(tuple([part for frame in stack for part in expanded[frame]]))
+    firsts = [parts[0] for parts in expanded]
+    several = {frame for frame, parts in enumerate(expanded) if len(parts) > 1}
+    numbers = [
+        stacks.intern(
+            tuple([part for frame in stack for part in expanded[frame]])
+            if several and not several.isdisjoint(stack)
+            else renumbered(stack, firsts)
+        )
         for stack in profile.stacks
     ]
     return dataclasses.replace(
@@ -190,7 +198,7 @@ def _rebuild(
         frames=frames,
         stacks=stacks,
         samples=dataclasses.replace(
-            profile.samples, stack=[renumbered[stack] for stack in profile.samples.stack]
+            profile.samples, stack=[numbers[stack] for stack in profile.samples.stack]
         ),
         calls=[
             Call(None if caller is None else expanded[caller][0], expanded[callee][0], calls)

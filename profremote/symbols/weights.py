@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 
+from profremote.profile.filters import without_idle
 from profremote.profile.model import Profile
 
 C_LIBRARIES = ("libc.so", "libc-", "libpthread", "ld-musl", "ld-linux")
@@ -12,24 +13,25 @@ _WORTH_LINES = 0.01
 
 
 def stack_weights(profile: Profile) -> Counter[int]:
-    samples = profile.samples
-    weights: Counter[int] = Counter()
-    idle = [labels.idle for labels in profile.labels]
-    main = samples.weights[0] if samples.weights else ()
-    for stack, labels, weight in zip(samples.stack, samples.labels, main):
-        if not idle[labels]:
-            weights[stack] += weight
-    return weights
+    samples = without_idle(profile).samples
+    weights: dict[int, int] = defaultdict(int)  # Twice as fast as a Counter.
+    for stack, weight in zip(samples.stack, samples.weights[0] if samples.weights else ()):
+        weights[stack] += weight
+    return Counter(weights)
 
 
 def frame_weights(profile: Profile) -> tuple[list[int], list[int]]:
     """Each frame's exclusive and inclusive weight."""
     own, inclusive = [0] * len(profile.frames), [0] * len(profile.frames)
-    for index, weight in stack_weights(profile).items():
-        if stack := profile.stacks[index]:
-            own[stack[-1]] += weight
-            for frame in set(stack):
-                inclusive[frame] += weight
+    for callers, leaves in _by_callers(profile).items():
+        above, total = set(callers), 0
+        for leaf, weight in leaves:
+            own[leaf] += weight
+            total += weight
+            if leaf not in above:
+                inclusive[leaf] += weight
+        for frame in above:
+            inclusive[frame] += total
     return own, inclusive
 
 
@@ -46,25 +48,44 @@ def offsets_by_module(profile: Profile) -> dict[int, list[int]]:
 
 def modules_that_matter(profile: Profile) -> set[int]:
     """One stray sample is no reason to fetch a module's debuginfo."""
-    weights = stack_weights(profile)
-    module_of = [frame.module for frame in profile.frames]
-    totals: Counter[int] = Counter()
-    for index, weight in weights.items():
-        for module in set(map(module_of.__getitem__, profile.stacks[index])):
-            totals[module] += weight
-    least = _WORTH_DEBUGINFO * sum(weights.values())
-    return {module for module, weight in totals.items() if weight >= least}
+    return _heavy_modules(profile)[0]
 
 
 def modules_worth_lines(profile: Profile) -> set[int]:
     """The C library starts every stack, which is no reason to unpack its DWARF."""
-    own: Counter[int] = Counter()
-    for index, weight in stack_weights(profile).items():
-        for frame in profile.stacks[index][-1:]:
-            own[profile.frames[frame].module] += weight
+    heavy, own = _heavy_modules(profile)
     least = _WORTH_LINES * sum(own.values())
     return {
         module
-        for module in modules_that_matter(profile)
+        for module in heavy
         if own[module] >= least or not profile.modules[module].name.startswith(C_LIBRARIES)
     }
+
+
+def _heavy_modules(profile: Profile) -> tuple[set[int], dict[int, int]]:
+    """And the exclusive weight of each module."""
+    module_of = [frame.module for frame in profile.frames]
+    own: dict[int, int] = defaultdict(int)
+    totals: dict[int, int] = defaultdict(int)
+    for callers, leaves in _by_callers(profile).items():
+        above, total = set(map(module_of.__getitem__, callers)), 0
+        for leaf, weight in leaves:
+            module = module_of[leaf]
+            own[module] += weight
+            total += weight
+            if module not in above:
+                totals[module] += weight
+        for module in above:
+            totals[module] += total
+    least = _WORTH_DEBUGINFO * sum(own.values())
+    return {module for module, weight in totals.items() if weight >= least}, own
+
+
+def _by_callers(profile: Profile) -> dict[tuple[int, ...], list[tuple[int, int]]]:
+    """Each leaf with its weight. Most stacks differ in nothing else."""
+    found = defaultdict(list)
+    stacks = profile.stacks.values
+    for index, weight in stack_weights(profile).items():
+        if stack := stacks[index]:
+            found[stack[:-1]].append((stack[-1], weight))
+    return found

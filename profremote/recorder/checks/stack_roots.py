@@ -86,6 +86,8 @@ class StackRoots:
         return stack[:depth]
 
     def is_whole(self, stack: Sequence[int]) -> bool:
+        if stack and self._is_root.get(stack[0]):
+            return True
         user = self.user_part(stack)
         if user and self._begins_thread(user[0]):
             return True

@@ -12,10 +12,11 @@ from profremote.contract import summary
 from profremote.contract.messages import ModuleState
 from profremote.contract.options import Options
 from profremote.packages import misses
+from profremote.profile.bulk import collection_paused
 from profremote.profile.diagnosis.hot_paths import hot_paths
 from profremote.profile.diagnosis.ranking import conclude
 from profremote.profile.filters import without_idle
-from profremote.profile.functions import top_functions
+from profremote.profile.functions import numbered_once, top_functions
 from profremote.profile.model import (
     KERNEL_RELEASE,
     OWN_NAME,
@@ -65,6 +66,7 @@ class Reporter:
         self._observers = observers
         self._observers_cpu = observers.cpu_seconds
 
+    @collection_paused()
     def read(self) -> list[ModuleState]:
         """The modules that were sampled."""
         began = time.monotonic()
@@ -80,6 +82,7 @@ class Reporter:
         self._journal.add_time("unwind", time.monotonic() - began)
         return self._modules
 
+    @collection_paused()
     def write(self, controller_findings: Sequence[Finding]) -> StoredResult:
         began, journal, capture = time.monotonic(), self._journal, self._capture
         if new_symbols := self._survey() != self._modules:
@@ -102,10 +105,13 @@ class Reporter:
         self._observers.each(lambda observer: observer.add_to(profile, self._windows))
         profile.verdict.findings += self._observers.findings
         profile.verdict.findings = in_proportion(profile)
-        profile.recordings[0].conclusions = conclude(profile)
-        journal.add_time("symbols", time.monotonic() - began)
+        with numbered_once(profile):
+            profile.recordings[0].conclusions = conclude(profile)
+            journal.add_time("symbols", time.monotonic() - began)
+            return self._store(profile, new_symbols)
 
-        began = time.monotonic()
+    def _store(self, profile: Profile, new_symbols: bool) -> StoredResult:
+        began, journal = time.monotonic(), self._journal
         staged = self._scratch.folder(RESULT_FOLDER)
         if profile.sample_count:
             profile.verdict.findings += self._profiler.write_own_files(staged, new_symbols)

@@ -8,6 +8,7 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -281,10 +282,8 @@ class ElfFile:
         """The entries of a symbol table. Their names are in the section that it is `linked` to."""
         place = (table.offset, table.entry_size, table.size // max(table.entry_size, 1))
         if self.is_64_bit:
-            rows = self._rows("IBxHQQ", *place)
-            return ((at, size, name, info, section) for name, info, section, at, size in rows)
-        rows = self._rows("IIIBxH", *place)
-        return ((at, size, name, info, section) for name, at, size, info, section in rows)
+            return map(itemgetter(3, 4, 0, 1, 2), self._rows("IBxHQQ", *place))
+        return map(itemgetter(1, 2, 0, 3, 4), self._rows("IIIBxH", *place))
 
     def relocations(self, table: Section) -> Iterator[tuple[int, int, int]]:
         """The address, the symbol's number and the addend of each entry of a RELA section."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 import struct
-from functools import cache, cached_property
+from functools import cache
 from typing import Callable
 
 from profremote.symbols.elf.file import (
@@ -34,6 +34,7 @@ class Stubs:
         self._binary = binary
         self._name_at = name_at
         self._sections = [s for s in binary.sections if s.name in _SECTIONS and s.is_code]
+        self._names = cache(lambda table: binary.contents(binary.linked(table)))
         self._relocations = cache(self._read_relocations)
         self.is_understood = binary.is_64_bit and binary.machine in (EM_X86_64, EM_AARCH64)
 
@@ -88,8 +89,13 @@ class Stubs:
         number, addend = found or (0, 0)
         if not number:  # An ifunc of this same file, known by its resolver's address.
             return self._name_at(addend) if addend else ""
-        positions, names = self._imports
-        return string_at(names, positions[number]) if number < len(positions) else ""
+        table = self._binary.symbol_section(SHT_DYNSYM)
+        if table is None or (number + 1) * table.entry_size > table.size:
+            return ""
+        only = table._replace(
+            offset=table.offset + number * table.entry_size, size=table.entry_size
+        )
+        return string_at(self._names(table), next(self._binary.symbols(only))[2])
 
     def _read_relocations(self, name: str) -> dict[int, tuple[int, int]]:
         binary = self._binary
@@ -103,11 +109,3 @@ class Stubs:
             for slot, number, addend in binary.relocations(section)
             if low <= slot < high
         }
-
-    @cached_property
-    def _imports(self) -> tuple[list[int], bytes]:
-        table = self._binary.symbol_section(SHT_DYNSYM)
-        if table is None:
-            return [], b""
-        positions = [symbol[2] for symbol in self._binary.symbols(table)]
-        return positions, self._binary.contents(self._binary.linked(table))

@@ -126,10 +126,16 @@ class CutStacks:
         """Of each process, and of the stacks that are cut."""
         profile = self._profile
         samples = without_idle(profile).samples
-        weights: Counter[tuple[int, int]] = Counter()
-        for stack, labels, weight in zip(samples.stack, samples.labels, samples.weights[0]):
-            weights[stack, labels] += weight
         cut = self._cut(profile)
+        # Whole stacks that begin alike count alike.
+        firsts: dict[int, int] = {}
+        alike = [
+            number if number in cut or not stack else firsts.setdefault(stack[0], number)
+            for number, stack in enumerate(profile.stacks)
+        ]
+        weights: dict[tuple[int, int], int] = defaultdict(int)
+        for stack, labels, weight in zip(samples.stack, samples.labels, samples.weights[0]):
+            weights[alike[stack], labels] += weight
         totals: Counter[str] = Counter()
         tails: Counter[_Tail] = Counter()
         for (stack, labels), weight in weights.items():

@@ -5,9 +5,12 @@ from __future__ import annotations
 import bisect
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from profremote.profile.model import CPU_TIME, EXITING, Frame, Module, Profile
+from profremote.profile.readers.perf_stacks import Cache
 from profremote.recorder.profilers.base import Capture, Window
 from profremote.recorder.profilers.perf.stream.replay import Replay
 from profremote.recorder.target.binaries import Substitute
@@ -31,35 +34,29 @@ def shape(printed: Profile, replay: Replay, windows: Sequence[Window]) -> Captur
 def _copy_stacks(printed: Profile, capture: Capture, replay: Replay) -> None:
     profile = capture.profile
     modules: dict[int, tuple[int, bool, bool]] = {}
-    frames: dict[int, int] = {}
 
     def is_marker(frame: Frame) -> bool:
         return frame.offset in _END_MARKERS and not printed.modules[frame.module].path
 
     def copy_frame(index: int) -> int:
-        if index not in frames:
-            frame = printed.frames[index]
-            if frame.module not in modules:
-                module = printed.modules[frame.module]
-                substitute = replay.mappings.substitute(module.path)
-                named = not (substitute and substitute.lost)
-                modules[frame.module] = (*_true_module(module, substitute, capture), named)
-            number, has_offsets, named = modules[frame.module]
-            frames[index] = profile.frames.intern(
-                frame._replace(
-                    function=frame.function if named else "",
-                    module=number,
-                    offset=frame.offset if has_offsets else None,
-                )
-            )
-        return frames[index]
+        frame = printed.frames[index]
+        if frame.module not in modules:
+            module = printed.modules[frame.module]
+            substitute = replay.mappings.substitute(module.path)
+            named = not (substitute and substitute.lost)
+            modules[frame.module] = (*_true_module(module, substitute, capture), named)
+        number, has_offsets, named = modules[frame.module]
+        place = frame.function if named else "", number, frame.offset if has_offsets else None
+        return profile.frames.intern(Frame._make(place + frame[len(place) :]))
 
+    frames = Cache(copy_frame)
+    markers = {index for index, frame in enumerate(printed.frames) if is_marker(frame)}
     stacks = dict.fromkeys(profile.samples.stack, 0)
     for index in stacks:
         stack, first = printed.stacks[index], 0
-        while first < len(stack) - 1 and is_marker(printed.frames[stack[first]]):
+        while first < len(stack) - 1 and stack[first] in markers:
             first += 1
-        stacks[index] = profile.stacks.intern(tuple(map(copy_frame, stack[first:])))
+        stacks[index] = profile.stacks.intern(tuple(map(frames.__getitem__, stack[first:])))
     profile.samples.stack = [stacks[index] for index in profile.samples.stack]
 
 
@@ -90,18 +87,16 @@ def _is_elf(path: Path) -> bool:
 def _label(printed: Profile, profile: Profile, replay: Replay, windows: Sequence[Window]) -> None:
     samples = profile.samples
     starts = [window.start_ns for window in windows]
-    known: dict[tuple[int, int], int] = {}
-    for row, time_ns in enumerate(samples.time_ns):
-        assert time_ns is not None
-        key = samples.labels[row], max(0, bisect.bisect_left(starts, time_ns) - 1)
-        if key not in known:
-            labels = printed.labels[key[0]]
-            if labels.tid < 0:  # In its last moments a thread has given up its number.
-                labels = labels._replace(thread=EXITING, tid=0)
-            # The main thread's name at the time is exact, also for a process that later execs.
-            later = replay.thread_names.get(labels.pid) if labels.pid != labels.tid else ""
-            known[key] = profile.labels.intern(
-                labels._replace(process=later or labels.process, round=key[1])
-            )
-        samples.labels[row] = known[key]
-        samples.time_ns[row] = time_ns - starts[0]
+
+    def label(key: tuple[int, int]) -> int:
+        labels = printed.labels[key[0]]
+        if labels.tid < 0:  # In its last moments a thread has given up its number.
+            labels = labels._replace(thread=EXITING, tid=0)
+        # The main thread's name at the time is exact, also for a process that later execs.
+        later = replay.thread_names.get(labels.pid) if labels.pid != labels.tid else ""
+        return profile.labels.intern(labels._replace(process=later or labels.process, round=key[1]))
+
+    times = cast("list[int]", samples.time_ns)
+    rounds = map(partial(bisect.bisect_left, starts[1:]), times)
+    samples.labels = list(map(Cache(label).__getitem__, zip(samples.labels, rounds)))
+    samples.time_ns = [time_ns - starts[0] for time_ns in times]

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from profremote.profile.bulk import collection_paused
 from profremote.recorder.profilers.perf.stream.replay import read_round
 from profremote.recorder.profilers.perf.stream.spool import read_spool
 from profremote.recorder.profilers.perf.unwinding.digest import Digest, NotWorthItError
@@ -57,7 +56,6 @@ class Ahead:
         """Its spools are complete."""
         self._round_ended.set()
 
-    @collection_paused()
     def finish(self, rounds: Sequence[Sequence[str]]) -> Digest | None:
         """Of the whole recording. None if it is all left to perf."""
         if self._followed == rounds:

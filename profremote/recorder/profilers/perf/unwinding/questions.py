@@ -6,10 +6,11 @@ import dataclasses
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import cast
 
-from profremote.profile.bulk import collection_paused
 from profremote.profile.model import Profile, Samples, Table
+from profremote.profile.readers.perf_stacks import Cache
 from profremote.recorder.profilers.base import Window
 from profremote.recorder.profilers.perf.unwinding.digest import Digest
 
@@ -59,7 +60,6 @@ class Questions:
                 sample = digest.tasks[task].sample
                 yield time_ns, sample(stack, time_ns, period, kernel.tobytes(), user.tobytes())
 
-    @collection_paused()
     def completed(self, printed: Profile, windows: Sequence[Window]) -> Profile | None:
         """With the digest's samples in place of the questions. None if an answer is amiss."""
         old, stacks = printed.samples, Table[tuple[int, ...]]()
@@ -84,7 +84,7 @@ class Questions:
         if answered != len(self._asked):
             return None
         rows += self._rows(windows, tasks, stacks)
-        rows.sort(key=lambda row: row[0])
+        rows.sort(key=itemgetter(0))
         samples = Samples(
             stack=[row[1] for row in rows],
             labels=[row[2] for row in rows],
@@ -102,21 +102,18 @@ class Questions:
         windows: Sequence[Window],
         tasks: dict[int, tuple[int, int]],
         stacks: Table[tuple[int, ...]],
-    ) -> Iterator[tuple[int, int, int, int, int]]:
-        parts: dict[tuple[int, bytes], tuple[int, ...]] = {}
-        numbers: dict[int, int] = {}
+    ) -> list[tuple[int, int, int, int, int]]:
+        def frames_of(part: tuple[int, bytes]) -> tuple[int, ...]:
+            return tuple(map(self._frames[part[0]].__getitem__, reversed(array("Q", part[1]))))
 
-        def frames(space: int, part: bytes) -> tuple[int, ...]:
-            if (found := parts.get((space, part))) is None:
-                named = self._frames[space].__getitem__
-                found = parts[space, part] = tuple(map(named, reversed(array("Q", part))))
-            return found
+        def stack_of(number: int) -> int:
+            space, _, _, kernel, leaf, callers = self._digest.stacks.values[number]
+            user = frames[space, callers] + frames[space, leaf]
+            return stacks.intern(user + frames[_KERNEL_SPACE, kernel] if kernel else user)
 
-        for index, window in enumerate(windows):
-            for time_ns, period, task, number in self._digest.rows(index, window):
-                if number not in numbers:
-                    space, _, _, kernel, leaf, callers = self._digest.stacks[number]
-                    user = frames(space, callers) + frames(space, leaf)
-                    numbers[number] = stacks.intern(user + frames(_KERNEL_SPACE, kernel))
-                labels, metric = tasks[task]
-                yield time_ns, numbers[number], labels, metric, period
+        frames, numbers = Cache(frames_of), Cache(stack_of)
+        return [
+            (time_ns, numbers[number], tasks[task][0], tasks[task][1], period)
+            for index, window in enumerate(windows)
+            for time_ns, period, task, number in self._digest.rows(index, window)
+        ]
