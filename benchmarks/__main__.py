@@ -49,8 +49,11 @@ ROWS = {
     "simulated": Row(growth.simulated, 1, "the page of 1,000 simulated hosts, against d71f123"),
     "viewer": Row(growth.viewer, 1, "the HTML page at size"),
     "ten-minutes": Row(growth.ten_minutes, 1, "growth from 1 to 10 minutes; only when named"),
+    "ten-calm": Row(
+        growth.ten_calm_minutes, 1, "the same with half the CPUs idle; only when named"
+    ),
 }
-USUAL_ROWS = [name for name in ROWS if name != "ten-minutes"]
+USUAL_ROWS = [name for name in ROWS if not name.startswith("ten-")]
 
 
 def parse_arguments() -> argparse.Namespace:

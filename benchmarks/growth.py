@@ -64,9 +64,9 @@ def _watch_memory(host: Host) -> Iterator[list[int]]:
         done.set()
 
 
-def _record(lab: Lab, seconds: int) -> Recording:
+def _record(lab: Lab, seconds: int, cpu_share: float = 1) -> Recording:
     with _watch_memory(lab.mariadb) as readings:
-        run = lab.run("db01", "--target", "mysqld", "--workload", lab.load(seconds))
+        run = lab.run("db01", "--target", "mysqld", "--workload", lab.load(seconds, cpu_share))
     cost = run.summary["cost"]
     added = run.timed.seconds - run.summary["elapsed_ns"] / 1e9
     memory = max(*readings, cost["peak_memory_bytes"])
@@ -84,21 +84,30 @@ def minute(lab: Lab) -> Iterator[Line]:
     yield bound("- raw data", found.raw_bytes, format_size)
 
 
-def ten_minutes(lab: Lab) -> Iterator[Line]:
+def ten_minutes(lab: Lab, cpu_share: float = 1) -> Iterator[Line]:
     seconds = lab.seconds(60)
     found = interleave(
-        lab.pairs, long=lambda: _record(lab, 10 * seconds), usual=lambda: _record(lab, seconds)
+        lab.pairs,
+        long=lambda: _record(lab, 10 * seconds, cpu_share),
+        usual=lambda: _record(lab, seconds, cpu_share),
     )
     samples, added, memory, raw = zip(
         *(zip(*one, strict=True) for one in found.values()), strict=True
     )
     data = sum(samples[0]) / sum(samples[1])
     what = f"{format_duration(10 * seconds)} of MariaDB load against {format_duration(seconds)}"
+    what += f", on {cpu_share:.0%} of the CPUs" * (cpu_share < 1)
     yield compare(f"{what}: samples", *samples, "{:,.0f}".format)
     yield compare("- raw data", *raw, format_size)
-    yield compare("- time added", *added, format_duration, at_most=2)
+    yield compare("- time added", *added, format_duration, at_most=2)._replace(
+        details=lab.phases(2 * lab.pairs)
+    )
     yield compare("- memory of all our processes on the host", *memory, format_size, at_most=data)
     yield bound("- that memory at its peak", max(memory[0]), format_size, at_most=_MOST_MEMORY)
+
+
+def ten_calm_minutes(lab: Lab) -> Iterator[Line]:
+    return ten_minutes(lab, cpu_share=0.5)
 
 
 def _write_script_text(path: Path, count: int) -> Path:

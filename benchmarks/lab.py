@@ -103,8 +103,9 @@ class Lab(contextlib.ExitStack):
             host.start([host.put("/usr/local/bin/busy", program), "200"])
         return fleet
 
-    def load(self, seconds: int) -> Path:
-        script = _LOAD.format(sysbench=hosts.SYSBENCH, threads=os.cpu_count(), seconds=seconds)
+    def load(self, seconds: int, cpu_share: float = 1) -> Path:
+        threads = max(1, int(os.cpu_count() * cpu_share))
+        script = _LOAD.format(sysbench=hosts.SYSBENCH, threads=threads, seconds=seconds)
         return self.controller.write(f"load{seconds}.sh", script)
 
     def new_folder(self) -> Path:

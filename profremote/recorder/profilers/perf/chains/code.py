@@ -7,6 +7,7 @@ import os
 import struct
 import time
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary
 
 from profremote.recorder.profilers.perf.chains.steps import UNKNOWN, Step, Steps
 from profremote.recorder.profilers.perf.stream import records
@@ -22,6 +23,8 @@ _MOST_REMEMBERED = 30_000
 
 Space = tuple[Mapping, ...]
 """The newest mapping comes first. A child shares its parent's until one of them maps more."""
+_FILES: WeakKeyDictionary[Binaries, dict[MappedFile, Steps | None]] = WeakKeyDictionary()
+"""Read once for a whole run."""
 
 
 class Code:
@@ -31,7 +34,7 @@ class Code:
         self._binaries = binaries
         self._spaces: dict[int, Space] = {}
         self._ended: dict[int, None] = {}
-        self._files: dict[MappedFile, Steps | None] = {}
+        self._files = _FILES.setdefault(binaries, {})
         self._mapped: dict[Mapping, Steps | None] = {}
         self._known: dict[int, tuple[Space, dict[int, Step]]] = {}
         """By the identity of a space, which is held so that no other gets it."""
@@ -97,9 +100,9 @@ class Code:
             is_vdso = mapping.file.path == _VDSO
             build = (mapping.file, "") if is_vdso else self._binaries.running_build(mapping)
             if build and build[0] not in self._files:
-                self._files[build[0]] = None
                 with contextlib.suppress(ElfError, OSError):
                     self._files[build[0]] = Steps(_own_vdso() if is_vdso else ElfFile(build[1]))
+                self._files.setdefault(build[0], None)
             self._mapped[mapping] = self._files[build[0]] if build else None
         return self._mapped[mapping]
 

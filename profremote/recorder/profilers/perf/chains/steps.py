@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from bisect import bisect_right
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Steps:
 
     def __init__(self, file: ElfFile) -> None:
         self._file = file
+        self._lock = threading.Lock()
         self._starts: list[int] = []
         self._functions: list[tuple[int, list[int], list[Step]]] = []
         """For each start: the end, where each step takes effect, and the steps."""
@@ -44,7 +46,7 @@ class Steps:
         self._table = file.unwind_table if is_quick and file.machine == EM_X86_64 else None
 
     def at(self, offset: int) -> Step:
-        with contextlib.suppress(ElfError):
+        with self._lock, contextlib.suppress(ElfError):
             if (address := self._file.address_of(offset)) is not None:
                 return self._at_address(address)
         return UNKNOWN

@@ -28,7 +28,7 @@ _START = struct.Struct("=QII")  # The address, the process and the thread.
 _SOME_LEAF = USER_PART + U64.pack(1)
 _MOST_CHAIN_BYTES = 8000
 _FEW_LEFT = 500
-_MOST_SPACES = 1000
+_MOST_SPACES = _MOST_AT_ONCE = 1000
 _BYTES_PER_ROW, _BYTES_PER_STACK = 24, 300
 
 
@@ -132,12 +132,21 @@ class Digest:
         return (row for row in zip(wide, wide, narrow, narrow) if start_ns < row[0] <= end_ns)
 
     def samples(self, index: int, window: Window) -> Iterator[tuple[int, bytes]]:
-        """Of a round, each with its time, and with its whole stack for a chain."""
-        tasks, stacks = self.tasks, self.stacks.values
+        """Of a round, for totals. Of like samples the first has the stack and the weight of all,
+        and the others are only there to be counted."""
+        alike: dict[tuple[int, int], list[int]] = {}
         for time_ns, period, task, number in self.rows(index, window):
-            stack = stacks[number]
-            user = stack.leaf + stack.callers
-            yield time_ns, tasks[task].sample(stack, time_ns, period, stack.kernel, user)
+            if sums := alike.get((task, number)):
+                sums[1] += period
+                sums[2] += 1
+            else:
+                alike[task, number] = [time_ns, period, 0]
+        for (task, number), (time_ns, period, others) in alike.items():
+            stack, sample = self.stacks.values[number], self.tasks[task].sample
+            yield time_ns, sample(stack, time_ns, period, stack.kernel, stack.leaf + stack.callers)
+            for done in range(0, others, _MOST_AT_ONCE):
+                count = min(others - done, _MOST_AT_ONCE)
+                yield time_ns, count * sample(stack, time_ns, 0, b"", b"")
 
     def _note(self, kind: int, time_ns: int, record: bytes) -> None:
         if kind == records.ATTR and len(self._rows) == 1:
