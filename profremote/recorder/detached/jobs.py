@@ -56,6 +56,8 @@ class Job:
                 channel.send(
                     messages.PySpyWheel(b"", failure and ProfremoteError.from_json(failure))
                 )
+            elif message is None and not self._options.starts_alone:
+                self._progress.await_request()  # Until the play wants more, no news is urgent.
             self._keep_up(recording)
 
         if self._options.provision != "never":
