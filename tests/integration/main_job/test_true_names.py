@@ -134,3 +134,11 @@ def test_a_plugin_that_is_overwritten_at_once_gets_no_wrong_names(install, plugi
     done = run(*reloading("cp", 60, 60))
     assert done.shares()["second"] < 65
     assert "first" in done.shares() or "right after" in done.findings["binary_replaced"]["message"]
+
+
+@on_every_perf
+def test_the_kernel_s_functions_have_names_in_both_reports(run):
+    reading = "dd if=/dev/urandom of=/dev/null bs=1M count=100"
+    done = run("--launch", reading, "--debuginfo", "none", quick=False)
+    assert any(frame.function == "vfs_read" for frame in done.profile.frames)
+    assert "vfs_read" in done.text("perf-report.txt")

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from profremote.recorder.observers.machine import spare_time
@@ -61,6 +63,16 @@ def test_it_is_gone_the_moment_that_each_cpu_is_wanted(monkeypatch):
 
 def test_cpus_that_we_may_not_use_are_no_help(monkeypatch):
     assert not Host(monkeypatch, ours=(0, 1)).after(1, [10, 10, 100, 100])
+
+
+def test_this_machine_can_be_read(monkeypatch):
+    monkeypatch.setattr(spare_time, "_SHORTEST_LOOK", 0)
+    monkeypatch.setattr(spare_time.Reading, "was_calm_since", lambda *_: True)
+    monkeypatch.setattr(spare_time.procfs, "running_threads", lambda: 1)
+    spare = SpareTime()
+    assert not spare.is_there()
+    assert spare.is_there() == (not spare_time.Cgroup.of(os.getpid()).cpu_quota)
+    assert spare._last.idle > 0
 
 
 def test_a_quota_may_be_the_targets_too(monkeypatch):

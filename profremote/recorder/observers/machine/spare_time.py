@@ -19,7 +19,8 @@ _LEAST_IDLE_SHARE = 0.4
 """On a busier host, an idle CPU is likely to share its core with a busy one."""
 _LEAST_IDLE_CPUS = 0.7
 _MOST_STOLEN_SHARE = 0.02
-_MOST_PRESSURE = 0.1
+_MOST_PRESSURE = 0.2
+"""A client and a server that wake each other cause some even beside an idle CPU."""
 
 
 class Reading(NamedTuple):

@@ -187,10 +187,12 @@ class Perf(Profiler):
         replay.with_running = self.options.measuring.running
         self._extension.add_sources(replay, windows)
         extended = bool(self.options.measuring.extension)
-        if not extended:
+        if not (extended or digest):  # It has as much to unwind as the script.
             self._start_native_report(replay)
         # Waits count as time too, until `add_waits` tells the two events apart.
         printed, failure = self._unwind(replay, windows)
+        if digest and not extended:
+            self._start_native_report(replay)
         printed = replay.kernel.named(printed)
         printed = replay.addresses.with_offsets(printed, notes.tool.release == (6, 1))
         printed = replay.mappings.builtins.restored(printed)

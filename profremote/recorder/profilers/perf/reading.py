@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import threading
 import time
@@ -50,7 +51,9 @@ class Reader:
         if replay.samples_kernel and replay.has_kernel_mappings:
             del unwanted[1:]
         elif replay.samples_kernel:
-            symbols = replay.kernel.few_for_perf(log.with_suffix(".kallsyms"))
+            symbols = Path(os.devnull)  # What the script prints, we name ourselves.
+            if words[0] == "report":
+                symbols = replay.kernel.few_for_perf(log.with_suffix(".kallsyms"))
             words = [*words, "--kallsyms", str(symbols)]
         self.log = log
         with log.open("wb") as errors:
