@@ -202,6 +202,7 @@ class Perf(Profiler):
             ours = [labels.thread == OWN_NAME for labels in printed.labels]
             printed = keep_rows(printed, [not ours[labels] for labels in printed.samples.labels])
         capture = shape(printed, replay, windows)
+        del printed
         profile = capture.profile
         if notes.cycles_per_second:
             cycles.add_other_metric(profile, notes.cycles_per_second)
@@ -212,6 +213,7 @@ class Perf(Profiler):
         if extended:
             self._extension.complete(profile, replay, windows)
             self._start_native_report(replay)
+        kernel.forget()
         self.withdraw(profile)
         whole = cut.whole_share()
         profile.recordings = [

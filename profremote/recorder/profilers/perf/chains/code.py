@@ -84,6 +84,11 @@ class Code:
         self._remembered += 1
         return step
 
+    def forget(self) -> None:
+        """All unwind data of the run."""
+        for cache in (self._known, self._mapped, self._files):
+            cache.clear()
+
     def module_at(self, pid: int, address: int) -> str:
         mapping = self._mapping_at(pid, address)
         if not mapping or mapping.is_generated_code:

@@ -78,6 +78,10 @@ class KernelSymbols:
         frames = Table(map(with_name, printed.frames))
         return dataclasses.replace(printed, modules=modules, frames=frames)
 
+    def forget(self) -> None:
+        """They take 10 MB, and can be read again."""
+        self._lines = None
+
     def _read(self) -> list[bytes]:
         """Addresses have one width, so the lines sort by them."""
         with self._reading:

@@ -65,6 +65,8 @@ class Ahead:
             self._digest, self._is_cancelled = Digest(self._binaries, self._folder), False
             for spools in rounds:
                 self._take(read_round(self._folder, spools))
+        if self._digest:
+            self._digest.close()
         return self._digest
 
     def cancel(self) -> None:

@@ -121,6 +121,13 @@ class Digest:
         finally:
             rest.close()
 
+    def close(self) -> None:
+        """After the last round. The reports have a use for the memory."""
+        self.stacks = Table(self.stacks)  # Without its index.
+        self._code.forget()
+        for cache in (self._spaces, self._threads, self._kernel_parts):
+            cache.clear()
+
     def discard(self) -> None:
         for path in self.rests:
             path.unlink(missing_ok=True)

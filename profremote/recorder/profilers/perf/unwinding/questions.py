@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import heapq
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -83,18 +84,16 @@ class Questions:
             answered += 1
         if answered != len(self._asked):
             return None
-        rows += self._rows(windows, tasks, stacks)
-        rows.sort(key=itemgetter(0))
-        samples = Samples(
-            stack=[row[1] for row in rows],
-            labels=[row[2] for row in rows],
-            time_ns=[row[0] for row in rows],
-            count=[1] * len(rows),
-            weights=[
-                [row[4] if row[3] == metric else 0 for row in rows]
-                for metric in range(len(old.weights))
-            ],
-        )
+        samples = Samples(weights=[[] for _ in old.weights])
+        for time_ns, stack, labels, metric, weight in heapq.merge(
+            rows, self._rows(windows, tasks, stacks), key=itemgetter(0)
+        ):
+            samples.time_ns.append(time_ns)
+            samples.stack.append(stack)
+            samples.labels.append(labels)
+            for number, column in enumerate(samples.weights):
+                column.append(weight if number == metric else 0)
+        samples.count = [1] * len(samples)
         return dataclasses.replace(printed, stacks=stacks, samples=samples)
 
     def _rows(
@@ -102,7 +101,7 @@ class Questions:
         windows: Sequence[Window],
         tasks: dict[int, tuple[int, int]],
         stacks: Table[tuple[int, ...]],
-    ) -> list[tuple[int, int, int, int, int]]:
+    ) -> Iterator[tuple[int, int, int, int, int]]:
         def frames_of(part: tuple[int, bytes]) -> tuple[int, ...]:
             return tuple(map(self._frames[part[0]].__getitem__, reversed(array("Q", part[1]))))
 
@@ -112,8 +111,8 @@ class Questions:
             return stacks.intern(user + frames[_KERNEL_SPACE, kernel] if kernel else user)
 
         frames, numbers = Cache(frames_of), Cache(stack_of)
-        return [
+        return (
             (time_ns, numbers[number], tasks[task][0], tasks[task][1], period)
             for index, window in enumerate(windows)
             for time_ns, period, task, number in self._digest.rows(index, window)
-        ]
+        )
