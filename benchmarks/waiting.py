@@ -59,11 +59,14 @@ def fleet(lab: Lab) -> Iterator[Line]:
     environment = {**lab.ansible_environment, "ANSIBLE_PIPELINING": "true"}
     environment["ANSIBLE_SSH_ARGS"] = "-o ControlMaster=auto -o ControlPersist=60s"
 
-    def ours() -> float:
-        run = lab.run(
-            "all", "--target", "busy", "--duration", seconds, also_fine=ExitStatus.PARTLY_DONE
+    release = {"PYTHONPATH": str(unpack_release(lab.folder))}
+
+    def ours(env: dict[str, str] | None = None) -> float:
+        words = "--target", "busy", "--duration", seconds
+        return (
+            lab.run("all", *words, also_fine=ExitStatus.PARTLY_DONE, env=env).timed.seconds
+            - seconds
         )
-        return run.timed.seconds - seconds
 
     def play(path: Path, variables: str, also_fine: int = 0) -> float:
         command = ["ansible-playbook", "-i", inventory, "-f", FLEET_SIZE, path, "-e", variables]
@@ -79,10 +82,13 @@ def fleet(lab: Lab) -> Iterator[Line]:
 
     time.sleep(2)  # An inventory that is newer is not remembered.
     first = ours()
+    ours(release)  # It compiles itself.
+    old = interleave(lab.pairs, ours=ours, release=lambda: ours(release))
     found = interleave(lab.pairs, ours=ours, recipe=recipe, playbook=our_playbook)
     what = f"Time added for {FLEET_SIZE} hosts and {seconds} s, against a pipelined playbook"
     line = compare(what, found["ours"], found["recipe"], format_duration, at_most=0.2)
     yield line._replace(details=lab.phases(lab.pairs))
+    yield compare(f"- against {RELEASE}", *old.values(), format_duration)
     yield bound("- the first run, in which Ansible reads the inventory", first, format_duration)
     failed = max(run.hosts_failed for run in lab.runs[-lab.pairs :])
     yield bound("- the most hosts without a profile in one run", failed, str, at_most=0)

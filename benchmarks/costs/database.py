@@ -32,11 +32,13 @@ class Bench:
     def alone(self) -> Load:
         return self.read(self._lab.time(["ssh", self.host.name, self.command]).output)
 
-    def recorded(self, *options: str, also_fine: int = 0) -> Load:
+    def recorded(
+        self, *options: str, also_fine: int = 0, env: dict[str, str] | None = None
+    ) -> Load:
         words = "--target", "mysqld", "--workload", self._load, *options
-        run = self._lab.run(self.host.name, *words, also_fine=also_fine)
+        run = self._lab.run(self.host.name, *words, also_fine=also_fine, env=env)
         cost = run.summary["cost"]
-        used = cost["recording_cpu_seconds"], cost["observers_cpu_seconds"]
+        used = cost["recording_cpu_seconds"], cost.get("observers_cpu_seconds", 0)
         return self.read(run.workload_log(), *used)
 
     def read(self, log: str, profiler_cpu: float = 0, observers_cpu: float = 0) -> Load:

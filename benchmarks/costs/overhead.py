@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from benchmarks.costs.database import TICK, Bench, Load
 from benchmarks.figures import Line, bound, interleave
 from benchmarks.lab import Lab, figure
+from benchmarks.release import RELEASE, unpack_release
 from profremote.profile.functions import function_table
 from profremote.units import NS_PER_SECOND, format_duration
 from tests.programs import SPLIT_SHARES, build_split
@@ -16,7 +17,7 @@ _RECIPE = "perf record --pid=$(pgrep -x mariadbd) --call-graph=dwarf -e cycles:u
 
 
 def throughput(lab: Lab) -> Iterator[Line]:
-    bench = Bench(lab, lab.mariadb)
+    bench, release = Bench(lab, lab.mariadb), {"PYTHONPATH": str(unpack_release(lab.folder))}
 
     def recipe() -> Load:
         log = bench.host.run(f"{_RECIPE} -- {bench.command} && rm /var/tmp/data").stdout
@@ -25,6 +26,7 @@ def throughput(lab: Lab) -> Iterator[Line]:
     # The baseline lies between the two that have a target.
     found = interleave(
         lab.pairs,
+        release=lambda: bench.recorded(env=release),
         default=bench.recorded,
         alone=bench.alone,
         fp=lambda: bench.recorded("--call-graph", "fp"),
@@ -32,6 +34,7 @@ def throughput(lab: Lab) -> Iterator[Line]:
     )
     for name, caption, least in (
         ("default", "default options", 0.95),
+        ("release", RELEASE, None),
         ("fp", "`--call-graph fp`", 0.98),
         ("recipe", "the manual recipe in profremote's place", None),
     ):

@@ -60,7 +60,7 @@ class Site:
             # A killed recorder would be salvaged into the next test.
             host.run(["kill", *(one.pid for one in self.running(host))], check=False)
             self.await_end(host)
-            host.run(["rm", "-rf", *self.files(host)])
+            host.run(["rm", "-rf", "/var/cache/profremote", *self.files(host)])
             host.put(ALARM, "0")
         self.systemd.run("systemctl daemon-reload")
 
