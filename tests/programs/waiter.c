@@ -1,14 +1,17 @@
 /* waiter phases      computes for 1 s, sleeps for 2 s, then waits 1 s on a mutex
  * waiter chatter S   two threads pass a byte back and forth for S seconds, with one pause
+ * waiter clocked S   likewise, and as root prints for how long its threads were on a CPU
  * waiter stuck       waits on a mutex for ever
  * Each has four pool threads that never get any work. After each step it prints the step's name and
  * the nanoseconds that it took, that it ran, and that it stood in the run queue. */
 #define _GNU_SOURCE
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,6 +35,14 @@ static double queued(void) {
     if (!file || fscanf(file, "%*s %lf", &ns) != 1) exit(1);
     fclose(file);
     return ns;
+}
+
+/* Counts from switch to switch. CPU time begins sooner: at the wake-up, while the CPU is idle. */
+static int open_task_clock(void) {
+    struct perf_event_attr clock = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof clock, .config = PERF_COUNT_SW_TASK_CLOCK,
+        .inherit = 1};
+    return syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0);
 }
 
 #define STEP(name, ...)                                                                        \
@@ -95,12 +106,14 @@ OWN_FRAME static long ask(double duration) {
 
 int main(int argc, char **argv) {
     for (int thread = 0; thread < 4; thread++) start(pool_thread);
-    if (argc == 3 && !strcmp(argv[1], "chatter")) {
+    if (argc == 3) {
+        int task_clock = strcmp(argv[1], "clocked") ? -1 : open_task_clock();
         socketpair(AF_UNIX, SOCK_STREAM, 0, sockets);
         start(answer);
         long count = ask(atof(argv[2]) / 2);
         STEP(nap, 1000000);
         printf("round_trips %ld\n", count + ask(atof(argv[2]) / 2));
+        if (read(task_clock, &count, sizeof count) > 0) printf("on_cpu %ld\n", count);
         return 0;
     }
     pthread_barrier_init(&held, NULL, 2);

@@ -82,15 +82,15 @@ def test_a_wait_that_spans_the_whole_recording_has_its_stack(
 
 
 def test_a_flood_of_switches_takes_few_stacks_and_loses_no_time(run, controller):
-    done = run("--launch", "waiter chatter 4", "--mode", "offcpu", "--scope", "process")
+    launch = ("--launch", "waiter clocked 4", "-u", "root")
+    done = run(*launch, "--mode", "offcpu", "--scope", "process")
 
     _, functions = report(controller)
     elapsed = done.summary["elapsed_ns"]
-    cpu = done.summary["user_ns"] + done.summary["system_ns"]
     true = own_account(done)
     assert functions["nap"]["total"] == pytest.approx(true["nap"][0], rel=0.1)
     both_threads = functions["main"]["total"] + functions["answer"]["total"]
-    assert both_threads == pytest.approx(2 * elapsed - cpu, rel=0.2)
+    assert both_threads == pytest.approx(2 * elapsed - true["on_cpu"][0], rel=0.2)
     [switches] = true["round_trips"]
     assert done.summary["samples"] < min(switches / 2, 4000 + 800 * elapsed / SECOND)
     # Each waits near the root of its stack for the other's next byte, as a server does for work.
