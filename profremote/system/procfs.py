@@ -7,7 +7,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import AnyStr, Callable, NamedTuple
 
 from profremote.units import NS_PER_SECOND
@@ -100,6 +100,11 @@ def threads(pid: int) -> list[int]:
     with contextlib.suppress(OSError):
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     return []
+
+
+def threads_of(pids: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Each as its process and itself."""
+    return ((pid, tid) for pid in pids for tid in threads(pid))
 
 
 def thread_names(pid: int) -> dict[int, bytes]:

@@ -68,7 +68,7 @@ class Census:
         self.has_account = tasks.turns((me := os.getpid(), me)) is not None
 
     def begin(self) -> None:
-        self._tasks = _tasks_of(self._first_pids)
+        self._tasks = list(procfs.threads_of(self._first_pids))
         for task in _some(self._tasks, MOST_FOLLOWED):
             self._followed[task] = Followed(self.began_ns, tasks.turns(task))
 
@@ -97,7 +97,8 @@ class Census:
                 self.blocked[key] += self._drawn_ns[key]
 
     def _relist(self, pids: Sequence[int], now_ns: int) -> None:
-        before, self._tasks, self._listed_ns = set(self._tasks), _tasks_of(pids), now_ns
+        before, self._listed_ns = set(self._tasks), now_ns
+        self._tasks = list(procfs.threads_of(pids))
         present = set(self._tasks)
         for task in self._followed.keys() - present:
             self._drop(task)
@@ -177,10 +178,6 @@ def runnable_ns(rounds: Sequence[Census], cpu_ns: int) -> int:
     unseen_ns = max(cpu_ns - followed_ns, 0)
     basis_ns = max(followed_ns, _LEAST_FOLLOWED_SHARE * unseen_ns, 1)
     return round(sum(one.runnable_ns for one in rounds) * (1 + unseen_ns / basis_ns))
-
-
-def _tasks_of(pids: Sequence[int]) -> list[Task]:
-    return [(pid, tid) for pid in pids for tid in procfs.threads(pid)]
 
 
 def _some(found: Sequence[Task], most: int) -> list[Task]:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from profremote.profile.atomic import save_for_rescue
 from profremote.recorder.profilers.base import Capture, Window
@@ -17,12 +18,25 @@ from profremote.recorder.profilers.perf.findings import lost_share
 from profremote.recorder.profilers.perf.sampling.sampler import RoundData
 from profremote.recorder.profilers.perf.sampling.scope import CGROUP, PROCESS
 from profremote.recorder.profilers.perf.tool import PerfTool
-from profremote.recorder.profilers.perf.waits.recording import WaitNotes
 from profremote.text import listed
 from profremote.units import NS_PER_SECOND, format_duration
 
 _MOST_RATES_SHOWN = 5
 _CLOCK_TOLERANCE, _CYCLES_TOLERANCE = 0.04, 0.1  # See docs/verdict.md.
+
+
+class WaitNotes(NamedTuple):
+    """What is known of a round's waits, besides the spools whose names begin with `prefix`."""
+
+    prefix: str
+    since_ns: int
+    threads: list[tuple[int, int, bool]]
+    """At that time: process, thread, and whether it was blocked."""
+    lost: int = 0
+    scope: str = ""
+    """In words."""
+    later_threads: Sequence[Sequence[tuple[int, int, bool, int]]] = ()
+    """For each stretch of switches; see `Latecomers`."""
 
 
 @dataclass

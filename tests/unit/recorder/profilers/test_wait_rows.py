@@ -11,7 +11,7 @@ from profremote.profile.model import CPU_TIME, Frame, Labels, Module, Profile, R
 from profremote.recorder.checks import waiting
 from profremote.recorder.checks.margin import check_margin
 from profremote.recorder.profilers.base import Window
-from profremote.recorder.profilers.perf.waits.recording import WaitNotes
+from profremote.recorder.profilers.perf.notes import WaitNotes
 from profremote.recorder.profilers.perf.waits.rows import add_waits
 from profremote.recorder.profilers.perf.waits.switches import OUT
 from profremote.recorder.profilers.perf.waits.weights import Waits

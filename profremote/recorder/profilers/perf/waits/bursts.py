@@ -24,7 +24,7 @@ from profremote.recorder.profilers.perf.stream import records
 from profremote.recorder.profilers.perf.stream.sieve import Family
 from profremote.recorder.profilers.perf.stream.spool import SpoolWriter, read_spool
 from profremote.recorder.profilers.perf.waits.rings import RECORD_BYTES, Life, Rings
-from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, threads_of, turn_of
+from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, turn_of
 from profremote.recorder.profilers.perf.waits.stacks import BurstStacks
 from profremote.system import procfs
 from profremote.units import NS_PER_SECOND
@@ -192,7 +192,7 @@ class Bursts:
         before, self._turns = self._turns, {}
         looks: list[Look] = []
         lasting, new = [], []
-        for pid, tid in threads_of(pids):
+        for pid, tid in procfs.threads_of(pids):
             if not (turn := self._counters.read(pid, tid)):
                 continue
             turns = int(turn) - before.get(tid, 0)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from profremote.recorder.profilers.perf.sampling.scope import thread_count
-from profremote.recorder.profilers.perf.waits.snapshots import threads_of
 from profremote.recorder.profilers.perf.waits.stacks import STRANGERS_PER_OWN_STACK
 from profremote.recorder.target.accounting import Tracker
 from profremote.system import procfs
@@ -38,7 +37,7 @@ class Glimpse(NamedTuple):
 
 def _glimpse(pids: Sequence[int], seconds: float, most_threads: int = _MOST_THREADS) -> Glimpse:
     """From /proc, so it needs no event."""
-    threads = list(itertools.islice(threads_of(pids), most_threads))
+    threads = list(itertools.islice(procfs.threads_of(pids), most_threads))
 
     def read() -> list[list[str]]:
         return [procfs.read(f"{pid}/task/{tid}", "schedstat").split() for pid, tid in threads]

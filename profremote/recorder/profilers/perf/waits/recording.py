@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from profremote.contract.findings import Problem
 from profremote.contract.options import Options
 from profremote.contract.wording import option, worded
 from profremote.errors import ProfremoteError
 from profremote.recorder.profilers.base import Progress
+from profremote.recorder.profilers.perf.notes import WaitNotes
 from profremote.recorder.profilers.perf.sampling import plan
 from profremote.recorder.profilers.perf.sampling import scope as scopes
 from profremote.recorder.profilers.perf.sampling.process import PerfProcess, Placement, attached
@@ -27,7 +26,7 @@ from profremote.recorder.profilers.perf.waits.bursts import Bursts
 from profremote.recorder.profilers.perf.waits.latecomers import Latecomers
 from profremote.recorder.profilers.perf.waits.load import Gauge
 from profremote.recorder.profilers.perf.waits.rings import Rings
-from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, threads_of, turn_of
+from profremote.recorder.profilers.perf.waits.snapshots import Snapshots, turn_of
 from profremote.recorder.profilers.perf.waits.stacks import (
     STRANGERS_PER_OWN_STACK,
     BurstStacks,
@@ -40,20 +39,6 @@ from profremote.system import procfs
 MOST_SWITCHES_PER_SECOND = 500_000
 _RATE_SECONDS = 1.0
 _FRAME_POINTER_STACK_BYTES = 65536
-
-
-class WaitNotes(NamedTuple):
-    """What is known of a round's waits, besides the spools whose names begin with `prefix`."""
-
-    prefix: str
-    since_ns: int
-    threads: list[tuple[int, int, bool]]
-    """At that time: process, thread, and whether it was blocked."""
-    lost: int = 0
-    scope: str = ""
-    """In words."""
-    later_threads: Sequence[Sequence[tuple[int, int, bool, int]]] = ()
-    """For each stretch of switches; see `Latecomers`."""
 
 
 class WaitRecording:
@@ -126,7 +111,7 @@ class WaitRecording:
         since_ns = time.monotonic_ns()
         states = (
             (pid, tid, procfs.read(f"{pid}/task/{tid}", "stat").rpartition(") ")[2][:1])
-            for pid, tid in threads_of(self._pids)
+            for pid, tid in procfs.threads_of(self._pids)
         )
         threads = [(pid, tid, state != "R") for pid, tid, state in states if state not in "ZX"]
         self._notes = WaitNotes(self._prefix.name, since_ns, threads, 0, scope.describe("waits"))

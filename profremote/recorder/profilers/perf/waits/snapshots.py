@@ -36,10 +36,6 @@ class Snapshot(NamedTuple):
     kernel_functions: str
 
 
-def threads_of(pids: Sequence[int]) -> Iterator[tuple[int, int]]:
-    return ((pid, tid) for pid in pids for tid in procfs.threads(pid))
-
-
 class Snapshots:
     def __init__(self, path: Path, stack_bytes: int, pids: Sequence[int]) -> None:
         self.pids = pids
@@ -55,7 +51,7 @@ class Snapshots:
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
     def take_all(self) -> None:
-        for pid, tid in threads_of(self.pids):
+        for pid, tid in procfs.threads_of(self.pids):
             self._take(pid, tid)
         self.spool.flush()
 
@@ -92,7 +88,7 @@ class Snapshots:
                     pause = _PAUSED_SECONDS
                     continue
                 began = time.thread_time()
-                now = {thread: turn_of(*thread) for thread in threads_of(self.pids)}
+                now = {thread: turn_of(*thread) for thread in procfs.threads_of(self.pids)}
                 new = [one for one, turn in now.items() if turn != self._turn_taken.get(one[1])]
                 brief = [one for one in new if now[one] != before.get(one)]
                 chosen = [one for one in new if now[one] == before.get(one)]

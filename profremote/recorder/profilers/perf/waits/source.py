@@ -12,12 +12,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from profremote.recorder.profilers.base import Window
+from profremote.recorder.profilers.perf.notes import WaitNotes
 from profremote.recorder.profilers.perf.stream import records
 from profremote.recorder.profilers.perf.stream.records import HEADER, TWO_U32, U64, Layout
 from profremote.recorder.profilers.perf.stream.spool import read_spool, spool_path
 from profremote.recorder.profilers.perf.waits.bursts import read_bursts
 from profremote.recorder.profilers.perf.waits.estimates import Estimator
-from profremote.recorder.profilers.perf.waits.recording import WaitNotes
 from profremote.recorder.profilers.perf.waits.snapshots import Snapshot, read_snapshots
 from profremote.recorder.profilers.perf.waits.switches import read_switches
 from profremote.recorder.profilers.perf.waits.weights import Sighting, Waits
