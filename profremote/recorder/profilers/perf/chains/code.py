@@ -52,7 +52,8 @@ class Code:
     def note(self, kind: int, pid: int, time_ns: int, record: bytes) -> None:
         if kind == records.MMAP2:
             if (mapping := records.parse_mapping(record, time_ns)).executable:
-                self._spaces[pid] = (mapping, *self._spaces.get(pid, ())[:_MOST_MAPPINGS])
+                space = (mapping, *self._spaces.get(pid, ()))
+                self._spaces[pid] = _thinned(space) if len(space) > _MOST_MAPPINGS else space
         elif kind == records.COMM and records.is_exec(record):
             self._spaces[pid] = ()
         elif kind in (records.FORK, records.EXIT):
@@ -119,6 +120,14 @@ class Code:
             del self._ended[oldest]
             if not procfs.process(oldest):
                 self._spaces.pop(oldest, None)
+
+
+def _thinned(space: Space) -> Space:
+    """A library that is loaded again and again must not push out the program itself."""
+    newest: dict[tuple[int, int], Mapping] = {}
+    for mapping in space:
+        newest.setdefault((mapping.start, mapping.end), mapping)
+    return tuple(newest.values())[: _MOST_MAPPINGS * 9 // 10]
 
 
 def _own_vdso() -> ElfFile:
