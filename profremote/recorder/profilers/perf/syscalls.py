@@ -35,6 +35,7 @@ _ENABLE, _DISABLE = _NONE << 29 | 0x2400, _NONE << 29 | 0x2401
 _PERIOD, _ID = _WRITE << 29 | 0x82404, _READ << 29 | 0x82407
 _SET_OUTPUT = _NONE << 29 | 0x2405
 _WATERMARK, _USE_CLOCK = 1 << 14, 1 << 25
+_MOST_READ_BYTES = 40
 _U64 = struct.Struct("=Q")
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -148,9 +149,17 @@ class BorrowedEvents:
         with self._event(event_id) as event:
             switch_event(event, on)
 
-    def close(self) -> None:
+    def count(self, event_id: int) -> int:
+        with self._event(event_id) as event:
+            return int(_U64.unpack_from(os.read(event, _MOST_READ_BYTES))[0])
+
+    def disown(self) -> None:
+        """Closes the events that were adopted."""
         while self._own:
             os.close(self._own.popitem()[1])
+
+    def close(self) -> None:
+        self.disown()
         os.close(self._process)
 
     def _event(self, event_id: int) -> contextlib.AbstractContextManager[int]:

@@ -3,6 +3,7 @@
 import io
 import random
 import struct
+import time
 from collections import Counter
 
 import pytest
@@ -86,3 +87,26 @@ def test_a_counter_that_is_shared_is_scaled_up(tmp_path):
     weights, scale = weigh(tmp_path, parts, "cycles:u", reads=7)
     assert list(weights.values()) == [4 * PERIOD] * 2
     assert scale.waited_ns / scale.wanted_ns == pytest.approx(0.75)
+
+
+@given(st.integers(0, 1000))
+def test_events_that_relieve_each_other_lose_no_time_and_count_none_twice(seed):
+    """As on a CPU where the target seldom runs, some turns end without a sample. The samples are
+    read late, when all turns are over."""
+    chance, scale = random.Random(seed), CountScale(Event("cpu-clock:ukI", 10**9))
+    attr = struct.pack("=II8xQQQ88xQ", 1, 128, PERIOD, HEAD | records.READ, 4, EVENT_ID)
+    layout = records.Layout(record(records.ATTR, attr))
+    counts, samples = Counter(), []
+    for turn in range(9):
+        on, off = 1 + turn % 2, 2 - turn % 2
+        scale.note_relief(off, on, time.monotonic_ns(), counts[off])
+        scale.note_period(on, PERIOD)
+        for _ in range(chance.randrange(3) + (turn >= 7)):
+            counts[on] += PERIOD
+            now = time.monotonic_ns() + 1
+            samples.append((tick(TARGET, now, reading=[counts[on]]), on, now))
+            while time.monotonic_ns() <= now:
+                pass
+        counts[on] += chance.randrange(PERIOD) * (turn < 8)
+    weights = [scale.weigh(memoryview(one), layout, *rest) for one, *rest in samples]
+    assert sum(weights) == counts.total()

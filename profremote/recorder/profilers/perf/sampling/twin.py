@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
+import time
 
 from profremote.contract.options import Options
 from profremote.recorder.profilers.perf import syscalls
@@ -69,12 +70,15 @@ class TwinDial(LivePeriod):
             try:
                 self._resting = self._open_twins()
             except OSError:
+                self._borrowed.disown()
                 self.chains = None
                 return
         for old, new in zip(list(self._drawn_at), self._resting):
             self._draw(new, self.rate)
+            time_ns = time.monotonic_ns()
             self._borrowed.switch(old, False)
             self._borrowed.switch(new, True)
+            self._scale.note_relief(old, new, time_ns, self._borrowed.count(old))
         resting = [one for one in self._drawn_at if one not in self._resting]
         for old in resting:
             del self._drawn_at[old]
@@ -96,8 +100,10 @@ class TwinDial(LivePeriod):
                 event = syscalls.open_described(
                     _twin(self._layout), place, cpu, in_cgroup=bool(cgroup)
                 )
-                opened.callback(os.close, event)
-                twins.append(self._borrowed.adopt(event, beside=event_id))
+                try:
+                    twins.append(self._borrowed.adopt(event, beside=event_id))
+                finally:
+                    os.close(event)
                 self._perf.sieve.expect(twins[-1], like=event_id)
         return twins
 

@@ -53,6 +53,9 @@ class Scale:
     def note_period(self, event_id: int, period: int) -> None:
         """The event has just been given it."""
 
+    def note_relief(self, old: int, new: int, time_ns: int, count: int) -> None:
+        """One event of a CPU has taken the place of another, which stopped at that count."""
+
     def note_exit(self) -> None:
         """Of one of the target's threads."""
 
@@ -83,6 +86,8 @@ class _Timer:
     """Of its last tick."""
     coming: deque[tuple[int, int]] = field(default_factory=deque)
     """When it was given a new period, and which, for as far as its samples have not been read."""
+    relieved: deque[tuple[int, _Timer, int]] = field(default_factory=deque)
+    """Likewise when it took another's place, whose, and at which count that one stopped."""
 
 
 class CountScale(Scale):
@@ -102,6 +107,10 @@ class CountScale(Scale):
     def note_period(self, event_id: int, period: int) -> None:
         self._timers[event_id].coming.append((time.monotonic_ns(), period))
 
+    def note_relief(self, old: int, new: int, time_ns: int, count: int) -> None:
+        """Else each CPU would lose a begun period, however seldom the target runs there."""
+        self._timers[new].relieved.append((time_ns, self._timers[old], count))
+
     def note_loss(self, cpu: int | None, count: int) -> None:
         if cpu is None:
             super().note_loss(cpu, count)
@@ -113,6 +122,10 @@ class CountScale(Scale):
         run, sample = len(sample) // size, sample[-size:]
         timer = self._timers[event_id]
         weight = self._counted(timer, layout.reading.unpack_from(sample, layout.head_size))
+        while timer.relieved and timer.relieved[0][0] < time_ns:
+            _, other, count = timer.relieved.popleft()
+            if count > other.reading[0]:
+                weight += self._counted(other, (count,))
         timer.period = timer.period or layout.period
         restarted = False
         while timer.coming and timer.coming[0][0] < time_ns:
