@@ -2,12 +2,19 @@
  * Keeps frame pointers from its first instruction on, as a program on Fedora does. Yet most of its
  * time goes to code without a frame record, and each such place has one caller, named by_*.
  * On SIGUSR1 it goes on in LIBRARY, which is this file too; on SIGUSR2 it becomes `bare`.
+ * On SIGHUP it goes on in children that keep growing their stacks, and on SIGALRM in a function
+ * on which it has set a uprobe, of the event type that follows LIBRARY.
  * To be built with -nostartfiles, unless -DUSUAL_START: the C library's start may keep none. */
 #define _GNU_SOURCE
+#include <alloca.h>
 #include <dlfcn.h>
+#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +63,30 @@ OWN static void by_signal(long pid) {
 }
 OWN static void by_library(void) { leaf(); }
 
+/* During the page fault there is nothing at the stack pointer for the kernel to copy. */
+OWN static long grow(long size) {
+    volatile char *room = alloca(size);
+    room[0] = 0;
+    return (long)room;
+}
+OWN static void by_fault(void) {
+    for (int n = 5000; n--;) madvise((void *)((grow(100000) & -4096) - 4096), 8192, MADV_DONTNEED);
+}
+
+OWN static void by_probe(void) { all_prologue(); }
+/* Each hit copies so much stack that most of the time goes to the probe's handler. */
+OWN static void probe(int type) {
+    extern char __executable_start;
+    memset(alloca(length = 64000), 1, 64000);
+    struct perf_event_attr event = {
+        .type = type, .size = sizeof event, .config1 = (long)"/proc/self/exe",
+        .config2 = (char *)all_prologue - &__executable_start, .sample_period = 1,
+        .sample_type = PERF_SAMPLE_STACK_USER, .sample_stack_user = 64000};
+    int opened = syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
+    if (mmap(NULL, 4096 * 1025, PROT_READ, MAP_SHARED, opened, 0) == MAP_FAILED) abort();
+    for (;;) by_probe();
+}
+
 OWN static void turn(void) {
     LARGE_FRAME;
     by_leaf(), by_prologue(), by_memcpy(), by_plt(), by_syscall(), by_vdso(), by_signal(getpid());
@@ -63,7 +94,12 @@ OWN static void turn(void) {
 
 int main(int count, char **words) {
     signal(SIGURG, handler), signal(SIGUSR1, note), signal(SIGUSR2, note);
+    signal(SIGHUP, note), signal(SIGALRM, note);
     while (!told) turn();
+    if (told == SIGALRM) probe(atoi(words[2]));
+    while (told == SIGHUP)
+        if (fork()) wait(NULL);
+        else by_fault(), _exit(0);
     if (told == SIGUSR2) exit(execlp("bare", "bare", NULL));
     void (*middle)(void (*)(void)) = dlsym(dlopen(words[1], RTLD_NOW), "bare_middle");
     for (;;) middle(by_library);

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.hosts.images import cached, run_build_step
 from tests.programs import build
 
 OWN_START = ("-nostartfiles", "-fno-builtin", "-Wl,-z,now")
+UPROBES = Path("/sys/bus/event_source/devices/uprobe/type")
 PLACES = {"leaf", "prologue", "memcpy", "plt", "syscall", "vdso", "signal"}
 IN_DOUBT = r"(\?|__restore_rt)"  # perf's unwinders guess, once a handler has returned.
 # With `--pid` and `--event`, the recorder has no events of its own until it goes over.
@@ -34,13 +36,13 @@ def serve(db01, tmp_path):
     """Builds `framed` and starts it, with its library and with `bare` in place."""
     started = []
 
-    def start(*flags, host=db01, under=()):
+    def start(*flags, host=db01, under=(), words=()):
         library = build("framed", tmp_path / "library", "-DLIBRARY", "-shared", "-fPIC")
         bare = build("framed", tmp_path / "bare", "-DUSUAL_START", "-fomit-frame-pointer")
         host.put("/srv/library.so", library)
         host.put("/usr/local/bin/bare", bare)
         host.put("/usr/local/bin/framed", build("framed", tmp_path / "framed", *flags))
-        pid = host.start([*under, "framed", "/srv/library.so"])
+        pid = host.start([*under, "framed", "/srv/library.so", *words])
         wait_until(lambda: not host.run("pgrep -x framed", check=False).returncode, "its start")
         started.extend([pid] * (host is db01))
 
@@ -116,6 +118,29 @@ def test_the_stacks_are_dwarf_s_also_where_there_is_no_frame(serve, record, cont
         if row["name"].startswith("by_"):
             assert abs(row["delta_share"]) < 4, row
             assert row["total_change"] not in ("new", "vanished"), row
+
+
+def test_a_sample_whose_stack_page_is_missing_spoils_no_other(serve, record):
+    serve(*OWN_START, "-fno-stack-clash-protection")
+    children = "awk '{print $16 + $17}' /proc/$pid/stat"
+    wait = f"until [ $({children}) -ge 60 ]; do sleep 0.1; done"
+    done = record(f"await_frame_pointers; kill -HUP $pid; {wait}", "--native-report")
+
+    assert followed(done) >= 1
+    assert done.findings.keys().isdisjoint({"partly_read", "no_perf_report"})
+    assert sum(count for stack, count in stacks(done).items() if "main by_fault" in stack) >= 5
+    assert "by_fault" in (done.folder / "db01/perf-report.txt").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not UPROBES.exists(), reason="it needs uprobes")
+def test_a_function_under_a_uprobe_has_its_caller_once(serve, record):
+    serve(*OWN_START, "-fno-builtin", "-fcf-protection=none", words=[UPROBES.read_text().strip()])
+    done = record("await_frame_pointers; kill -ALRM $pid; let_run 60")
+
+    assert followed(done) >= 1
+    whole = {one for one in stacks(done) if re.fullmatch("_start.* by_probe all_prologue", one)}
+    assert whole == {"_start main probe by_probe all_prologue"}
 
 
 def test_a_c_library_without_them_keeps_dwarf_and_is_named(serve, record):

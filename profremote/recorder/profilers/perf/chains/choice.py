@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import struct
+import time
+from array import array
+from collections import deque
+from collections.abc import Sequence
 
+from profremote.contract.options import MAX_LOOKBACK
 from profremote.recorder.profilers.perf.chains.code import Code
-from profremote.recorder.profilers.perf.chains.walk import Top, walk
-from profremote.recorder.profilers.perf.stream.records import HEADER, U64, Layout
+from profremote.recorder.profilers.perf.chains.walk import Top, walk, without_probe_s_caller
+from profremote.recorder.profilers.perf.stream.call_chains import with_chain_alone
+from profremote.recorder.profilers.perf.stream.kernel_symbols import USER_PART
+from profremote.recorder.profilers.perf.stream.records import U64, Layout
 from profremote.recorder.profilers.perf.stream.spool import NO_STACK_COPY, StackCopy
 from profremote.system import procfs
 from profremote.units import KB, NS_PER_SECOND
 
 TOP_BYTES = KB
 """With less, a sample from outside our PID namespace would pass for the idle task's."""
-_USER_PART = (1 << 64) - 512
+(_USER_PART,) = U64.unpack(USER_PART)
 _ABI_64 = 2
 _FRAMES_FOR_THE_KERNEL = 32
 _FIRST_TRIAL, _STRICTER = 500, 4
@@ -34,9 +41,12 @@ class Chains:
         self.obstacle = ""
         """The module where they last fell short."""
         self._samples = self._followed = 0
+        self._marks = deque([(0, 0, 0)], maxlen=int(MAX_LOOKBACK) + 2)
+        """Once a second at most: a sample's time, and those two counts before it."""
+        self._uncounted = (0, 0)
+        self._layout = layout
         self._head_size = layout.head_size
         self._rbp_at = layout.frame_pointer_at
-        self._register_bytes = layout.register_bytes
         most = procfs.kernel_setting("perf_event_max_stack", 127)
         self._longest_chain = most - _FRAMES_FOR_THE_KERNEL
         self._needed, self._passed = _FIRST_TRIAL, 0
@@ -45,12 +55,21 @@ class Chains:
     @property
     def share(self) -> float:
         """Of the samples, those that came with frame pointers."""
-        return self._followed / (self._samples or 1)
+        samples, followed = self._uncounted
+        return (self._followed - followed) / (self._samples - samples or 1)
+
+    def count_last(self, seconds: float) -> None:
+        """Earlier samples were dropped, and are left out of the `share`."""
+        since_ns = time.monotonic_ns() - seconds * NS_PER_SECOND
+        kept = (mark[1:] for mark in self._marks.copy() if mark[0] >= since_ns)
+        self._uncounted = next(kept, self._marks[-1][1:])
 
     def take(
         self, pid: int, time_ns: int, record: bytes, stack: StackCopy
     ) -> tuple[bytes, StackCopy]:
         """Each of the target's samples, in the order of time; and what is to be stored for it."""
+        if time_ns >= self._marks[-1][0] + NS_PER_SECOND:
+            self._marks.append((time_ns, self._samples, self._followed))
         self._samples += 1
         if self.may_try:
             (count,) = U64.unpack_from(record, self._head_size)
@@ -80,25 +99,21 @@ class Chains:
         self._followed += 1
         at = entries.index(_USER_PART)
         chain = list(entries[:at])
-        if stack.start:
+        if stack.start:  # Between two programs there is none, and the registers are the last's.
             top = self._top(sample, stack, len(entries))
-            frames, whole = walk(self._code, pid, top, entries[at + 2 :])
+            callers: Sequence[int] = entries[at + 2 :]
+            if at:
+                callers = without_probe_s_caller(self._code, pid, top, callers)
+            frames, whole = walk(self._code, pid, top, callers)
             chain += (_USER_PART, *frames)
-            rest = sample[stack.end + -(stack.end - stack.start) % U64.size + U64.size :]
             if whole:
                 self._passed += self.suffice
             elif self.suffice and self._passed >= _WHOLE_FOR_ONE_CUT:
                 self._passed = 0
             else:
                 self._fall_short(pid, time_ns, frames)
-        else:  # As between two programs, where the registers are those of the last.
-            abi_at = self._head_size + U64.size * (1 + len(entries))
-            registers = self._register_bytes if U64.unpack_from(sample, abi_at)[0] else 0
-            rest = sample[abi_at + registers + 2 * U64.size :]
-        middle = struct.pack(f"={len(chain) + 1}Q16x", len(chain), *chain)
-        body = b"".join((sample[HEADER.size : self._head_size], middle, rest))
-        kind, flags, _ = HEADER.unpack_from(sample)
-        return HEADER.pack(kind, flags, HEADER.size + len(body)) + body
+        size_at = self._layout.stack_copy_at(sample)
+        return with_chain_alone(sample, self._layout, array("Q", chain).tobytes(), size_at)
 
     def _top(self, sample: bytes, stack: StackCopy, count: int) -> Top:
         abi_at = self._head_size + U64.size * (1 + count)

@@ -11,10 +11,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from profremote.recorder.profilers.perf.chains.code import Code
-from profremote.recorder.profilers.perf.chains.steps import OUTERMOST, RECORD, SIGNAL, UNKNOWN
+from profremote.recorder.profilers.perf.chains.steps import (
+    OUTERMOST,
+    RECORD,
+    SIGNAL,
+    UNKNOWN,
+    Step,
+)
 from profremote.recorder.profilers.perf.stream.records import U64
 
 _SIGNAL_CONTEXT = (120, 160, 168)  # Where a ucontext_t has rbp, rsp and rip.
+_AT_ENTRY = Step(8)
 
 
 class Top(NamedTuple):
@@ -38,6 +45,16 @@ class Top(NamedTuple):
             found.append(self.word(record + U64.size))
             record = self.word(record)
         return found
+
+
+def without_probe_s_caller(code: Code, pid: int, top: Top, chain: Sequence[int]) -> Sequence[int]:
+    """In the handler of a uprobe on a function's entry, newer kernels begin the chain with the
+    word at rsp, which no frame record has. Only the copy can tell that from a recursion."""
+    if not chain or top.stack[: U64.size] != U64.pack(chain[0]):
+        return chain
+    copied = top.chain(len(chain))
+    is_recursion = copied and copied == list(chain[: len(copied)])
+    return chain if is_recursion or code.step_at(pid, top.rip) != _AT_ENTRY else chain[1:]
 
 
 def walk(code: Code, pid: int, top: Top, chain: Sequence[int]) -> tuple[list[int], bool]:

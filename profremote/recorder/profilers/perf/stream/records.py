@@ -102,7 +102,7 @@ class Layout:
         The unused part is whatever lay in the ring buffer before: perhaps another process's stack.
         """
         skipped = self._reading_bytes
-        at = self._stack_copy_at(sample, skipped) if self._trimmable else len(sample)
+        at = self.stack_copy_at(sample, skipped) if self._trimmable else len(sample)
         head = bytearray(sample[: at + 8])
         del head[self.head_size : self.head_size + skipped]
         sample, at = sample[skipped:], at - skipped
@@ -125,9 +125,9 @@ class Layout:
         return record, StackCopy(start, start + used, pointer)
 
     def stack_copy_size(self, sample: bytes) -> int:
-        return U64.unpack_from(sample, self._stack_copy_at(sample))[0] if self._trimmable else 0
+        return U64.unpack_from(sample, self.stack_copy_at(sample))[0] if self._trimmable else 0
 
-    def _stack_copy_at(self, sample: bytes | memoryview, skipped: int = 0) -> int:
+    def stack_copy_at(self, sample: bytes | memoryview, skipped: int = 0) -> int:
         at = self.head_size + skipped
         if self.sample_type & CALLCHAIN:
             at += 8 + 8 * U64.unpack_from(sample, at)[0]

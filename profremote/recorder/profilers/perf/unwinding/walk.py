@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from profremote.recorder.profilers.perf.chains.code import Code
 from profremote.recorder.profilers.perf.chains.steps import OUTERMOST, RECORD
 from profremote.recorder.profilers.perf.stream import records
+from profremote.recorder.profilers.perf.stream.call_chains import with_chain_alone
 from profremote.recorder.profilers.perf.stream.kernel_symbols import USER_PART
-from profremote.recorder.profilers.perf.stream.records import HEADER, U64, Layout
+from profremote.recorder.profilers.perf.stream.records import U64, Layout
 from profremote.recorder.profilers.perf.stream.spool import NO_STACK_COPY, StackCopy
 
 IS_POSSIBLE = os.uname().machine == "x86_64"
@@ -20,7 +21,6 @@ _IN_THE_WAY = records.READ | records.RAW | records.BRANCH_STACK
 _MOST_FRAMES = range(1000)
 _THREE_REGISTERS = struct.Struct("=3Q")
 _ABI_64 = 2
-_NO_REGISTERS_NOR_COPY = bytes(16)
 
 
 def with_chain(code: Code, pid: int, sample: bytes, layout: Layout) -> tuple[bytes, StackCopy]:
@@ -40,12 +40,8 @@ def with_chain(code: Code, pid: int, sample: bytes, layout: Layout) -> tuple[byt
         found = _callers(code, pid, registers, memoryview(sample)[first:last].cast("Q")[:-2])
     if found is None:
         return sample, StackCopy(first, last, registers[1])
-    user = USER_PART, U64.pack(registers[2]), array("Q", found)
-    chain = U64.pack(count + 2 + len(found)), sample[start:end], *user
-    rest = _NO_REGISTERS_NOR_COPY, sample[last + 8 :]
-    body = b"".join((sample[HEADER.size : layout.head_size], *chain, *rest))
-    kind, flags, _ = HEADER.unpack_from(sample)
-    return HEADER.pack(kind, flags, HEADER.size + len(body)) + body, NO_STACK_COPY
+    chain = b"".join((sample[start:end], USER_PART, U64.pack(registers[2]), array("Q", found)))
+    return with_chain_alone(sample, layout, chain, first - 8), NO_STACK_COPY
 
 
 def can_follow(layout: Layout) -> bool:
