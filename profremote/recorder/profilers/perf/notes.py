@@ -15,7 +15,7 @@ from profremote.profile.atomic import save_for_rescue
 from profremote.recorder.profilers.base import Capture, Window
 from profremote.recorder.profilers.perf.events import Event
 from profremote.recorder.profilers.perf.findings import lost_share
-from profremote.recorder.profilers.perf.sampling.sampler import RoundData
+from profremote.recorder.profilers.perf.sampling.sampler import RoundData, share_by_frame_pointers
 from profremote.recorder.profilers.perf.sampling.scope import CGROUP, PROCESS
 from profremote.recorder.profilers.perf.tool import PerfTool
 from profremote.text import listed
@@ -103,7 +103,7 @@ class Notes:
 
     @property
     def by_frame_pointers(self) -> float:
-        return sum(one.by_frame_pointers for one in self.rounds) / (len(self.rounds) or 1)
+        return share_by_frame_pointers(self.rounds)
 
     def describe_frame_pointers(self) -> str:
         """Empty unless they were tried unasked."""

@@ -8,6 +8,7 @@ import os
 import random
 import re
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -84,6 +85,8 @@ class RoundData(NamedTuple):
     """The share of the samples whose stacks were taken so, unasked."""
     needs_copies: str = ""
     """The module in which frame pointers last proved not to be enough."""
+    samples: int = 0
+    """Those of which `by_frame_pointers` is a share."""
 
     def then(self, later: RoundData) -> RoundData:
         """For a round in which another sampler took over."""
@@ -95,9 +98,16 @@ class RoundData(NamedTuple):
             lost_share=max(self.lost_share, later.lost_share),
             throttled=self.throttled + later.throttled,
             skipped_ns=self.skipped_ns + later.skipped_ns,
-            by_frame_pointers=(self.by_frame_pointers + later.by_frame_pointers) / 2,
+            by_frame_pointers=share_by_frame_pointers([self, later]),
+            samples=self.samples + later.samples,
             needs_copies=later.needs_copies or self.needs_copies,
         )
+
+
+def share_by_frame_pointers(parts: Sequence[RoundData]) -> float:
+    weights = [one.samples or 1 for one in parts]
+    followed = sum(one.by_frame_pointers * weight for one, weight in zip(parts, weights))
+    return followed / (sum(weights) or 1)
 
 
 class Sampler:
@@ -120,7 +130,7 @@ class Sampler:
         self._code = Code(binaries)
         self._prefix = prefix
         self._dials: dict[int, Dial] = {}
-        self._steering = Steering(event, meter)
+        self._steering = Steering(event, meter, options.lookback)
         self._unsampled: Unsampled | None = None
         self._threads_left_out = 0
         self._told = (0, 0)
@@ -162,6 +172,8 @@ class Sampler:
         for perf in self.perfs:
             if perf.sieve.recent:
                 perf.sieve.recent.dropping = False
+        if self._chains and self._options.lookback:
+            self._chains.count_last(self._options.lookback)
         self._steering.start_round([process.pid for process in target.living])
 
     def layout(self) -> records.Layout:
@@ -223,6 +235,7 @@ class Sampler:
             self._stray,
             chains.share if chains else 0,
             chains.obstacle if chains else "",
+            self.progress().samples,
         )
 
     def _attach(self, scope: Scope, target: Tracker) -> None:

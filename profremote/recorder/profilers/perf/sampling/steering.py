@@ -29,11 +29,12 @@ def kernel_limit() -> int:
 
 
 class Steering:
-    def __init__(self, event: Event, meter: ClockMeter | None) -> None:
+    def __init__(self, event: Event, meter: ClockMeter | None, lookback: float) -> None:
         self.rates: list[tuple[int, int]] = []
         """Each with the time at which it began."""
         self._event = event
         self._meter = meter
+        self._lookback = lookback
         self._perfs: Sequence[PerfProcess] = ()
         self._origin: Counts | None = None
         """Set once the round has started."""
@@ -113,7 +114,9 @@ class Steering:
         longest = _TRYING_TURN if self._pace.is_new and rate > SLOWING.rate else _LONGEST_TURN
         if rate <= STEADY.rate and not self._pace.is_pressed:
             age = (time.monotonic_ns() - self._age_from_ns) / NS_PER_SECOND
-            turns = _LEAST_WATCHFUL_TURNS if self._dials[0].needs_watching else _LEAST_TURNS
+            turns = _LEAST_TURNS
+            if self._dials[0].needs_watching:  # Of days of waiting, only the lookback is kept.
+                turns, age = _LEAST_WATCHFUL_TURNS, min(age, self._lookback or age)
             longest = max(longest, min(age / turns, _LONGEST_STEADY_TURN))
         full = _USUALLY_FULL if rate > STEADY.rate else _CROWDED
         return max(_SHORTEST_TURN, min(full * self._room / rate, longest))
