@@ -117,7 +117,8 @@ class ElfFile:
             reason = getattr(error, "strerror", error)
             raise ElfError(f"Cannot read {self.path}: {reason}.") from None
         weakref.finalize(self, os.close, self.descriptor)
-        self._size = self.status.st_size
+        status = self.status
+        self._size, self._written_ns = status.st_size, status.st_mtime_ns
 
     def _damaged(self, how: str) -> ElfError:
         return ElfError(f"{self.path} is damaged: {how}.", "Get a fresh copy of the file.")
@@ -244,6 +245,14 @@ class ElfFile:
     @property
     def status(self) -> os.stat_result:
         return os.fstat(self.descriptor)
+
+    @property
+    def was_overwritten(self) -> bool:
+        """Since it was opened, as by `cp`."""
+        if self._content is not None:
+            return False
+        status = self.status
+        return (status.st_size, status.st_mtime_ns) != (self._size, self._written_ns)
 
     def is_at(self, path: str) -> bool:
         """Whether `path` leads to this very file."""

@@ -7,14 +7,20 @@ stacks: they do not say which code has rules, nor why a stack ends.
 from __future__ import annotations
 
 import struct
+import sys
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Callable, NamedTuple
+
+from profremote.units import KB
 
 _PC_RELATIVE = 0x10
 _INDEX_ENCODING = 0x3B  # Signed 4-byte offsets from the index, which every linker writes.
 _FIXED_WIDTH = {2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}
 _ULEB, _SLEB = 1, 9
+_OWN_BYTE_ORDER = "<" if sys.byteorder == "little" else ">"
+_MOST_RECORD_BYTES = 128 * KB  # Each byte can be a rule, and a recording may be waiting.
 
 _ADVANCE, _OFFSET, _RESTORE = 1, 2, 3  # In the top two bits of an instruction.
 _SET_LOCATION, _RESTORE_EXTENDED, _UNDEFINED, _REMEMBER, _RECALL = 0x01, 0x06, 0x07, 0x0A, 0x0B
@@ -113,8 +119,8 @@ class UnwindTable:
         self._byte_order = byte_order
         self._word_size = word_size
         self._base = 0
-        self._starts: tuple[int, ...] = ()
-        self._entries: tuple[int, ...] = ()
+        self._starts: Sequence[int] = ()
+        self._entries: Sequence[int] = ()
         self._commons: dict[int, _Common] = {}
 
     def use_index(self, address: int, size: int) -> bool:
@@ -128,21 +134,26 @@ class UnwindTable:
                 return False
             cursor.pointer(frames_encoding)
             count = cursor.pointer(count_encoding)
-            pairs = struct.unpack_from(f"{self._byte_order}{2 * count}i", cursor.data, cursor.at)
+            pairs = array("i", cursor.data[cursor.at : cursor.at + 8 * count])
         except _UNREADABLE:
             return False
+        if len(pairs) != 2 * count:
+            return False
+        if self._byte_order != _OWN_BYTE_ORDER:
+            pairs.byteswap()
         self._base, self._starts, self._entries = address, pairs[::2], pairs[1::2]
         return True
 
     def scan(self, address: int, size: int) -> bool:
         """Finds functions by reading all of `.eh_frame`."""
         found = []
-        end = address + size
+        cursor = self._cursor(self._read(address, size), address)
         try:
-            while address < end and (record := self._record(address)).data:
-                if record.fixed("I"):
-                    found.append((self._function(address).start, address))
-                address += 4 + len(record.data)
+            while (at := cursor.at) < size and (length := cursor.fixed("I")):
+                if back := cursor.fixed("I"):
+                    common = self._common(address + at + 4 - back)
+                    found.append((cursor.pointer(common.pointer_encoding), address + at))
+                cursor.at = at + 4 + length
         except _UNREADABLE:
             return False
         if found:
@@ -216,14 +227,18 @@ class UnwindTable:
 
     def _record(self, address: int) -> _Cursor:
         size = self._cursor(self._read(address, 4), address).fixed("I")
+        if size > _MOST_RECORD_BYTES:
+            raise ValueError("too long")
         return self._cursor(self._read(address + 4, size) if size else b"", address + 4)
+
+    def _common(self, address: int) -> _Common:
+        if address not in self._commons:
+            self._commons[address] = _read_common(self._record(address))
+        return self._commons[address]
 
     def _function(self, address: int) -> _Function:
         cursor = self._record(address)
-        common_at = cursor.address - cursor.fixed("I")
-        if common_at not in self._commons:
-            self._commons[common_at] = _read_common(self._record(common_at))
-        common = self._commons[common_at]
+        common = self._common(cursor.address - cursor.fixed("I"))
         start = cursor.pointer(common.pointer_encoding)
         size = cursor.pointer(common.pointer_encoding & 0x0F)
         if common.augmented:

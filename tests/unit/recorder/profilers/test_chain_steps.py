@@ -3,7 +3,9 @@
 import os
 import random
 import re
+import struct
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from profremote.recorder.profilers.perf.chains.steps import (
     Steps,
 )
 from profremote.symbols.elf.file import ElfFile
+from profremote.units import MB
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 pytestmark = pytest.mark.skipif(
@@ -71,3 +74,54 @@ def test_damaged_unwind_data_gives_steps_and_no_error(rows):
     found = {steps.at(file.offset_of(address)) for address in chance.sample(sorted(rows), 2000)}
     assert UNKNOWN in found
     assert len(found) > 5
+
+
+def test_a_file_that_is_overwritten_gives_no_steps_of_the_new_build(tmp_path):
+    def build(name, frame_bytes):
+        source = f"int use(char *); int hold(void) {{ char it[{frame_bytes}]; return use(it); }}"
+        words = ["gcc", "-O1", "-fomit-frame-pointer", "-shared", "-xc", "-", "-o", tmp_path / name]
+        subprocess.run(words, input=source, text=True, check=True)
+        return tmp_path / name
+
+    old, new = build("old.so", 256), build("new.so", 512)
+    file = ElfFile(old)
+    start, _ = file.unwind_table.entries()[-1]
+    within = file.offset_of(start) + 8
+    steps = Steps(file)
+    assert 256 < Steps(file).at(within).size < 512 < Steps(ElfFile(new)).at(within).size
+
+    old.rename(tmp_path / "renamed.so")
+    assert steps.at(file.offset_of(file.unwind_table.entries()[0][0])) is not UNKNOWN
+    subprocess.run(["cp", "-p", new, tmp_path / "renamed.so"], check=True)
+    assert steps.at(within) is UNKNOWN
+
+
+def test_an_entry_that_claims_much_of_the_file_is_not_read():
+    file = ElfFile(LIBC)
+    start, entry = file.unwind_table.entries()[100]
+    content = bytearray(LIBC.read_bytes())
+    at, size = file.offset_of(entry), 4 * MB
+    struct.pack_into("I", content, at, size)
+    content[at + 17 :] = bytes(size)  # Instructions that do nothing.
+    damaged = ElfFile(LIBC, bytes(content))
+    damaged.sections = file.sections
+    assert Steps(damaged).at(file.offset_of(start)) is UNKNOWN
+
+
+def test_the_index_takes_no_more_memory_than_in_the_file():
+    file = ElfFile(LIBC)
+    size = file.section(".eh_frame_hdr").size
+    tracemalloc.start()
+    try:
+        assert file.unwind_table
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 2 * size
+
+
+def test_without_the_index_the_same_functions_are_found():
+    file = ElfFile(LIBC)
+    scanned = ElfFile(LIBC)
+    scanned.segments = file.loads
+    assert scanned.unwind_table.entries() == file.unwind_table.entries()

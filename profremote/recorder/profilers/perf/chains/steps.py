@@ -46,7 +46,7 @@ class Steps:
         self._table = file.unwind_table if is_quick and file.machine == EM_X86_64 else None
 
     def at(self, offset: int) -> Step:
-        with self._lock, contextlib.suppress(ElfError):
+        with self._lock, contextlib.suppress(ElfError, OSError):
             if (address := self._file.address_of(offset)) is not None:
                 return self._at_address(address)
         return UNKNOWN
@@ -56,7 +56,7 @@ class Steps:
         if index < 0 or address >= self._functions[index][0]:
             rules, end = self._table.function_rules(address, RBP) if self._table else ({}, 0)
             places = list(rules)
-            if not places or places != sorted(places):
+            if not places or places != sorted(places) or self._file.was_overwritten:
                 return UNKNOWN
             deepest = max(rule.offset for rule in rules.values())
             index = bisect_right(self._starts, places[0])
