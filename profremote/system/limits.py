@@ -102,6 +102,11 @@ class MemoryWatch:
         self._done = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
+    @property
+    def is_ample(self) -> bool:
+        """Whether half of the cap has been free all along."""
+        return self.peak < self._cap / 2
+
     def close(self) -> None:
         self._done.set()
 

@@ -69,7 +69,8 @@ def record(link: Link, request: Request) -> StoredResult:
         options, profiler_class, lack = equip(options, control, request.has_controller)
         profiler = profiler_class(options, scratch.folder("profiler"))
         cleanup.callback(profiler.close)
-        profiler.has_spare_time = SpareTime().is_there
+        spare_time = SpareTime()
+        profiler.has_spare_time = lambda: memory.is_ample and spare_time.is_there()
         commands.profiler = profiler
         journal = Journal.begin(request.run_id, request.host, options)
         if lack:

@@ -64,7 +64,7 @@ class Perf(Profiler):
         self._extension = extension_class(options)(self._notes, folder)
         self._started = False
         self._earlier = Progress()
-        self._ahead = Ahead(self._binaries, folder, self._is_at_ease, options.max_memory // 8)
+        self._ahead = Ahead(self._binaries, folder, self._is_at_ease)
         self._digests = IS_POSSIBLE and options.measuring.running
         self._digest: Digest | None = None
         self._replay: Replay | None = None

@@ -28,13 +28,10 @@ class Ahead:
     """Its thread works in short slices, at our usual priority: it shares Python's lock with the
     thread that empties perf's buffers, and must not be left holding that."""
 
-    def __init__(
-        self, binaries: Binaries, folder: Path, may_work: Callable[[], bool], most_memory: int
-    ) -> None:
+    def __init__(self, binaries: Binaries, folder: Path, may_work: Callable[[], bool]) -> None:
         self._binaries = binaries
         self._folder = folder
         self._may_work = may_work
-        self._most_memory = most_memory
         self._digest: Digest | None = Digest(binaries, folder)
         self._followed: list[Sequence[str]] = []
         self._rounds: queue.SimpleQueue[tuple[Sequence[str], threading.Event] | None]
@@ -127,6 +124,6 @@ class Ahead:
     def _await_spare_time(self) -> None:
         pause = _SHORTEST_PAUSE
         while not self._all_ended.wait(pause):
-            if self._digest and self._digest.memory < self._most_memory and self._may_work():
+            if self._may_work():
                 return
             pause = min(4 * pause, _LONGEST_PAUSE)

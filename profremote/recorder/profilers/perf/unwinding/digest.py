@@ -29,7 +29,6 @@ _SOME_LEAF = USER_PART + U64.pack(1)
 _MOST_CHAIN_BYTES = 8000
 _FEW_LEFT = 500
 _MOST_SPACES = _MOST_AT_ONCE = 1000
-_BYTES_PER_ROW, _BYTES_PER_STACK = 24, 300
 
 
 class NotWorthItError(Exception):
@@ -95,13 +94,7 @@ class Digest:
         """By their identity."""
         self._space_numbers = itertools.count(1)
         self._kernel_parts = Cache[bytes, bytes](lambda chain: moved(chain)[len(KERNEL_PART) :])
-        self._chain_bytes = self._found = self._left = 0
-
-    @property
-    def memory(self) -> int:
-        """About how many bytes it holds."""
-        stacks = len(self.stacks) * _BYTES_PER_STACK
-        return self._found * _BYTES_PER_ROW + stacks + self._chain_bytes
+        self._found = self._left = 0
 
     def take(self, entries: Iterable[tuple[int, bytes]]) -> None:
         self.rests.append(self._folder / f"rest{len(self.rests)}.spool")
@@ -205,7 +198,6 @@ class Digest:
 
         def in_code(addresses: bytes) -> bytes | None:
             """What perf calls any other address may change with each mapping of data."""
-            self._chain_bytes += 2 * len(addresses)
             for address in set(array("Q", addresses)) - mapped:
                 if not any(one.start <= address < one.end for one in space):
                     return None
