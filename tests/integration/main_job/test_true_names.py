@@ -61,6 +61,17 @@ def test_a_process_outlives_its_main_thread_and_a_thread_has_no_name(db01, insta
 
 
 @on_every_perf
+def test_threads_that_are_born_after_the_main_one_has_exited(install, run):
+    install("relay", "-static")
+    done = run("--launch", "relay", "--no-kernel")
+    assert done.shares()["grind"] > 80
+    rows = zip(done.profile.samples.labels, done.profile.samples.stack, strict=True)
+    stacks = [stack for labels, stack in rows if done.profile.labels[labels].thread == "relay"]
+    frames = [[done.profile.frames[n].function for n in done.profile.stacks[s]] for s in stacks]
+    assert sum("start_thread" in names for names in frames) > len(frames) / 2
+
+
+@on_every_perf
 @pytest.mark.parametrize("call_graph", ["fp", "dwarf"])
 def test_a_caller_lies_within_its_call(install, start, run, call_graph):
     program = install("last_call", "-static")

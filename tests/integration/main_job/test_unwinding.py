@@ -240,6 +240,30 @@ def test_perf_does_it_all_if_its_answers_are_amiss(start_shell, shapes, monkeypa
     assert "main" in functions_in(check_against_perf(shell))
 
 
+def test_a_thread_that_perf_has_lost_spoils_no_other_s_names(start_shell, tmp_path, monkeypatch):
+    ask, spoiled, first_too = Questions.samples, [], False
+
+    def with_addresses_nowhere(self, *given):
+        asked = set()
+        for time_ns, question in ask(self, *given):
+            _, space, _, user = self._asked[-1]
+            if len(user) == 1 and (first_too or (space, user[0]) in asked):
+                spoiled.append(time_ns)
+                question = question.replace(user.tobytes(), (4096).to_bytes(8, "little"))
+            asked.update((space, address) for address in user)
+            yield time_ns, question
+
+    monkeypatch.setattr(Questions, "samples", with_addresses_nowhere)
+    program, shell = build("relay", tmp_path / "relay"), start_shell()
+    with shell.round():
+        for _ in range(2):  # A starved perf may miss one.
+            shell.run(program)
+    samples = check_against_perf(shell)
+    assert spoiled
+    first_too = shell.perf._digests = True
+    count_longer(samples, shell.read()[0])
+
+
 def test_mariadb_against_perfs_own_reading_of_the_raw_data(start_host, run_on):
     host = start_host(service="mariadb")
     load = ("--workload-cmd", f"{SYSBENCH} --threads=2 --events=1500 --time=0 run")

@@ -12,6 +12,9 @@ _BRIEF_NS = NS_PER_SECOND
 class Births:
     def __init__(self) -> None:
         self.processes = self.threads = 0
+        self.outlived: set[int] = set()
+        """The main threads after whose exit another thread was born."""
+        self._without_main: set[int] = set()
         self._born_ns: dict[int, int] = {}
         self._brief: set[int] = set()
 
@@ -19,8 +22,14 @@ class Births:
         self.processes += pid == tid
         self.threads += pid != tid
         self._born_ns[tid] = time_ns
+        if pid == tid:
+            self._without_main.discard(pid)
+        elif pid in self._without_main:
+            self.outlived.add(pid)
 
-    def add_exit(self, tid: int, time_ns: int) -> None:
+    def add_exit(self, pid: int, tid: int, time_ns: int) -> None:
+        if pid == tid:
+            self._without_main.add(pid)
         if tid in self._born_ns and time_ns - self._born_ns.pop(tid) < _BRIEF_NS:
             self._brief.add(tid)
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _CHUNK_BYTES = 1 << 19
 _TIME_BITS = (1 << 48) - 1
+_PID_AND_TID = struct.Struct("=8xI4xI")  # Of an exit.
 
 Entries = Iterator[tuple[int, bytes]]
 """Records with their times."""
@@ -137,7 +138,8 @@ class Replay:
                     self.addresses.add_fork(pid, parent)
                 self.thread_names[tid] = self.thread_names.get(parent_tid, "")
             elif kind == records.EXIT:
-                self.births.add_exit(struct.unpack_from("=I", record, 16)[0], time_ns)
+                pid, tid = _PID_AND_TID.unpack_from(record)
+                self.births.add_exit(pid, tid, time_ns)
             elif kind == records.MMAP2:
                 self.mappings.add(mapping := records.parse_mapping(record, time_ns))
                 self._arm_stacks.add(mapping)
@@ -166,6 +168,10 @@ class Replay:
                 yield time_ns, self.mappings.redirected(record, time_ns, to_keep)
             elif kind == records.COMM:
                 yield time_ns, records.fresh_start(record, time_ns) + record
+            elif kind == records.EXIT:
+                # A newer perf forgets it, and then has no mappings to give to a new thread.
+                if _PID_AND_TID.unpack_from(record)[1] not in self.births.outlived:
+                    yield time_ns, record
             elif with_header or kind < records.FIRST_TOOL_RECORD:
                 yield time_ns, record
 

@@ -27,8 +27,9 @@ class Questions:
         self._digest = digest
         self._asked: list[tuple[int, int, array[int], array[int]]] = []
         """Of each: the task, the space, and the kernel's and the user's addresses."""
+        self._addresses: defaultdict[int, set[int]] = defaultdict(set)
         self._frames: defaultdict[int, dict[int, int]] = defaultdict(dict)
-        """By space and address; -1 until perf has answered."""
+        """By space: the addresses that were asked for, and perf's first answer for each."""
 
     def samples(self, index: int, window: Window) -> Iterator[tuple[int, bytes]]:
         digest = self._digest
@@ -40,9 +41,9 @@ class Questions:
             new = array("Q")
             if part and (space, part) not in parts:
                 parts.add((space, part))
-                frames = self._frames[space]
-                new.extend([one for one in array("Q", part) if one not in frames])
-                frames.update(dict.fromkeys(new, -1))
+                asked = self._addresses[space]
+                new.extend([one for one in array("Q", part) if one not in asked])
+                asked.update(new)
             return new
 
         for time_ns, _, task, number in digest.rows(index, window):
@@ -67,6 +68,7 @@ class Questions:
         tasks: dict[int, tuple[int, int]] = {}
         rows = []
         answered = 0
+        self._addresses.clear()
         for time_ns, number, labels, *weights in zip(
             cast("list[int]", old.time_ns), old.stack, old.labels, *old.weights
         ):
@@ -78,11 +80,16 @@ class Questions:
             task, space, kernel, user = self._asked[weight - _FIRST_NUMBER]
             if len(frames) != len(kernel) + len(user):
                 return None
-            self._frames[_KERNEL_SPACE].update(zip(kernel, reversed(frames)))
-            self._frames[space].update(zip(reversed(user), frames))
+            # One that is repeated only asks for a thread's name, perhaps after its exit.
+            for where, answers in (
+                (_KERNEL_SPACE, zip(kernel, reversed(frames))),
+                (space, zip(reversed(user), frames)),
+            ):
+                for address, frame in answers:
+                    self._frames[where].setdefault(address, frame)
             tasks[task] = labels, metric
             answered += 1
-        if answered != len(self._asked):
+        if answered != len(self._asked) or self._has_lost_a_mapping(printed):
             return None
         samples = Samples(weights=[[] for _ in old.weights])
         for time_ns, stack, labels, metric, weight in heapq.merge(
@@ -95,6 +102,15 @@ class Questions:
                 column.append(weight if number == metric else 0)
         samples.count = [1] * len(samples)
         return dataclasses.replace(printed, stacks=stacks, samples=samples)
+
+    def _has_lost_a_mapping(self, printed: Profile) -> bool:
+        """Each address lies in one, and the answer for one thread would stand for all others."""
+        return not all(
+            printed.modules[printed.frames[frame].module].path
+            for space, frames in self._frames.items()
+            if space != _KERNEL_SPACE
+            for frame in frames.values()
+        )
 
     def _rows(
         self,
