@@ -113,6 +113,17 @@ def test_a_job_that_is_killed_is_told_of(host, start_busy, controller):
     assert not list(host.path("/var/tmp").glob("profremote-play-*"))
 
 
+def test_a_job_that_is_stopped_by_hand_is_told_of(host, start_busy, controller):
+    start_busy(host)
+    controller.write_inventory(host, profremote_target="busy", ansible_pipelining=True)
+    with controller.popen([*PLAY, *variables(workload_cmd="sleep 600", poll_seconds=1)]) as play:
+        next(line for line in play.stdout if WAITING in line)
+        host.run("job=$(echo /var/tmp/profremote-play-*); python3 $job/bundle.zip stop $job")
+        play.stdout.read()
+    assert hosts_of(controller)["db01"]["error"]["code"] == "abandoned"
+    assert not ours(host)
+
+
 @pytest.mark.parametrize("another_python3", [False, True])
 def test_a_job_is_compiled_only_for_the_python_that_stops_it_by_hand(abandoned, another_python3):
     host = abandoned[0]

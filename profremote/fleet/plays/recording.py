@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from profremote.contract.findings import of_symbols
+from profremote.contract.jobs import GONE, last_answer
 from profremote.contract.messages import Record
 from profremote.contract.wording import worded
 from profremote.errors import ProfremoteError
@@ -263,7 +264,14 @@ class Recording:
             if stage == "released" and not answer:  # It has ended, as it was asked to.
                 return {"settled": True}
         if not answer:  # The verb tells what has become of the job.
-            answer = task.ask(python, ["wait", folder], request, kept=f"{folder}/bundle.zip", **how)
+            bundle = f"{folder}/bundle.zip"
+            try:
+                answer = task.ask(python, ["wait", folder], request, kept=bundle, **how)
+            except CommandError:  # A job that ends takes the verb with it.
+                look = f"test ! -e {shlex.quote(bundle)} || echo still_there"
+                if "still_there" in task.shell(look, root=job["root"], repeatable=True):
+                    raise
+                answer = last_answer(GONE)
         if stage != "released":
             self._notes.states[name] = answer
         return answer

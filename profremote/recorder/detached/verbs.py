@@ -22,6 +22,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from profremote.contract.jobs import GONE, KILLED, last_answer
 from profremote.errors import ProfremoteError
 
 _SOCKET = "socket"  # Always named from within the folder: the whole path may be too long.
@@ -34,18 +35,6 @@ job.sendall(sys.stdin.buffer.read() + b"\\n")
 print(open(job.detach()).readline() or {{}})
 """
 _NO_ROOM = "Make room there, and collect the reports with `profremote fetch`."
-_GONE = ProfremoteError(
-    "The recorder gave the play up, which had been silent for too long.",
-    "Collect what it recorded with `profremote fetch`. If the play's other tasks take this long, "
-    "raise profremote_patience.",
-    code="abandoned",
-)
-_KILLED = ProfremoteError(
-    "The recorder was killed.",
-    "Look in the host's kernel log for a lack of memory, and collect what it recorded with "
-    "`profremote fetch`.",
-    code="connection_lost",
-)
 
 
 def start(folder: str, bundle: str = "") -> int:
@@ -90,10 +79,10 @@ def _ask(folder: str, request: dict[str, Any]) -> dict[str, Any]:
             connection.sendall(json.dumps(request).encode() + b"\n")
             return dict(json.loads(connection.makefile("rb").readline()))
         except (OSError, ValueError) as failure:
-            error = _KILLED if os.path.isdir(folder) else _GONE
+            error = KILLED if os.path.isdir(folder) else GONE
             if isinstance(failure, ConnectionRefusedError) and request["stage"] == "released":
                 shutil.rmtree(folder, ignore_errors=True)
-            return {"stage": "released", "round": 0, "settled": True, "error": error.to_json()}
+            return last_answer(error)
 
 
 def _for_us_alone(path: str, flags: int) -> int:
@@ -124,7 +113,7 @@ def _run_job(order: dict[str, Any], folder: Path, announce: int, bundle: str) ->
     progress = Progress(order["patience"])
     login = Login(order["login"]["uid"], order["login"]["environ"])
     # The pipe tells of a recorder's death, and the play limits the wait for one that stalls.
-    channel = LocalChannel(login, order["cwd"], _KILLED.code, patient=True, bundle=bundle)
+    channel = LocalChannel(login, order["cwd"], KILLED.code, patient=True, bundle=bundle)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, wind_up)
     os.chdir(folder)
