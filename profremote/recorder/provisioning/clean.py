@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from profremote.errors import ProfremoteError
 from profremote.packages import ledger
@@ -20,9 +21,9 @@ def clean(installer: Installer) -> None:
     outcome.removed += remove_all(check)  # First, since they need the profiler.
     cache = cache_folder().parent
     if os.path.exists(cache):
-        outcome.removed.append(str(cache))
         if not check:
-            shutil.rmtree(cache)
+            _remove_cache(cache)
+        outcome.removed.append(str(cache))
     keys = ledger.load()
     if not keys:
         return
@@ -47,6 +48,17 @@ def clean(installer: Installer) -> None:
             "Put the package manager right, then run `profremote clean` again.",
             code="remove_failed",
         )
+
+
+def _remove_cache(cache: Path) -> None:
+    try:
+        shutil.rmtree(cache)
+    except OSError as error:
+        raise ProfremoteError(
+            f"Cannot remove {cache}: {error.strerror or error}.",
+            "Run `profremote clean` again once it is writable, and no run uses it.",
+            code="remove_failed",
+        ) from None
 
 
 def removable(packages: Sequence[Package], database: Database) -> list[Package]:

@@ -24,5 +24,10 @@ def test_it_is_sent_again_only_if_the_copy_is_spoilt_or_removed(start_host, cont
     host.run(f"printf x | dd of=$(ls {COPIES}/*) bs=1 seek=5000 conv=notrunc")
     assert [is_sent(), is_sent()] == [True, False]
     assert is_sent("--no-become")
+    host.run(f"mount --bind -o ro {COPIES} {COPIES}")
+    refused = controller.profremote("clean", "--hosts", "db01", status=1)
+    assert "Cannot remove /var/cache/profremote: Read-only" in refused.stderr
+    assert "Removed" not in refused.stdout
+    host.run(f"umount {COPIES}")
     controller.profremote("clean", "--hosts", "db01")
     assert is_sent()
