@@ -52,7 +52,8 @@ def check_margin(capture: Capture, usage: Usage | None, options: Options) -> Ite
     points = chance + pulled + 100 * unsampled
     margin = _state_margin(profile, points + 100 * capture.lost_share)
     is_flawed = worth < ENOUGH_SAMPLES or unsampled >= _UNSAMPLED_DEGRADES
-    if (chance > _MOST_POINTS_BY_CHANCE or points >= _MOST_POINTS) and not is_flawed:
+    # Without waits, only `pulled` could make it wide, and any busy host adds that to a brief run.
+    if by_waits and (chance > _MOST_POINTS_BY_CHANCE or points >= _MOST_POINTS) and not is_flawed:
         yield _wide_margin(margin, capture.profile, options, *of_waits)
     if worth < PLENTY_OF_SAMPLES:
         count = sum(compress(profile.samples.count, profile.samples.weights[column]))

@@ -100,14 +100,17 @@ def test_short_lives_are_missed_only_by_events_on_processes():
     assert "too high for 577 processes" in whole.recordings[0].details["CPU check"]
 
 
-def test_notes_that_add_up_to_a_wide_margin_degrade_the_profile():
+def test_a_brief_run_on_a_busy_host_stays_good_and_states_its_margin():
     profile = sampled(0)
     for _ in range(60):
         profile.add_sample(0, profile.labels.intern(Labels()), [MS // 2])
     rounds = [RoundNotes(0, 30 * MS, 30 * MS, 0, switches=1000)]
     found = judge(Capture(profile), Journal("run", "db01", {}, False, rounds=rounds), Options())
     assert "to 22 points" in profile.recordings[0].details["Margin"]
-    assert [one.code for one in found if one.grade != "good"] == ["wide_margin"]
+    assert {one.code: one.grade for one in found} == {
+        "few_samples": "good",
+        "pulled_in_step": "good",
+    }
 
 
 def test_few_samples_go_by_weight():
