@@ -113,7 +113,8 @@ def test_the_wheel_profiles_and_holds_the_collection(source, venv, workstation):
 
     masking = install_another_collection(workstation)
     cleaned = workstation.profremote("clean", "--hosts", "db01", env=masking).stdout
-    assert cleaned == only_the_cache
+    # A play leaves bytecode only on a host whose Python is not ours.
+    assert cleaned in ("db01: Nothing to remove.\n", only_the_cache)
 
 
 def install_another_collection(workstation):

@@ -15,7 +15,8 @@ from pathlib import Path
 from profremote.units import MB
 
 RAW, WORKLOAD, RESULT = "profremote-raw-", "profremote-workload-", "profremote-result-"
-_BALLAST_BYTES = 4 * MB
+_BALLAST_BYTES = {"for-samples": 2 * MB, "for-reports": 4 * MB}
+"""Apart, since a workload that fills the disk still runs when the last samples are written."""
 _YOUNG_SECONDS = 60
 
 
@@ -44,8 +45,9 @@ class Scratch:
     def create(cls, work_dir: Path) -> Scratch:
         scratch = cls(make_folder(work_dir, RAW))
         fcntl.flock(scratch.lock, fcntl.LOCK_EX)
-        with contextlib.suppress(OSError), (scratch.path / "ballast").open("wb") as ballast:
-            os.posix_fallocate(ballast.fileno(), 0, _BALLAST_BYTES)
+        for name, size in _BALLAST_BYTES.items():
+            with contextlib.suppress(OSError), (scratch.path / name).open("wb") as ballast:
+                os.posix_fallocate(ballast.fileno(), 0, size)
         return scratch
 
     def folder(self, name: str) -> Path:
@@ -58,9 +60,12 @@ class Scratch:
         (self.path / link).symlink_to(folder)
         return folder
 
-    def release_ballast(self) -> None:
-        """Makes room for the last samples and the reports, should the disk have filled."""
-        (self.path / "ballast").unlink(missing_ok=True)
+    def make_room_for_samples(self) -> None:
+        (self.path / "for-samples").unlink(missing_ok=True)
+
+    def make_room_for_reports(self) -> None:
+        for name in _BALLAST_BYTES:
+            (self.path / name).unlink(missing_ok=True)
 
     def remove(self) -> None:
         for link in ("workload", "launch"):

@@ -71,7 +71,7 @@ class Reporter:
         """The modules that were sampled."""
         began = time.monotonic()
         self._memory.may_kill = True
-        self._scratch.release_ballast()
+        self._scratch.make_room_for_reports()
         self._windows = [Window(notes.start_ns, notes.end_ns) for notes in self._journal.rounds]
         self._profiler.withdraw = lambda profile: self._observers.each(
             lambda observer: observer.withdraw(profile, self._journal.rounds)

@@ -115,7 +115,7 @@ class Rounds:
             self._observers.each(lambda observer: observer.stop(target))
         finally:
             if limits.spare_disk(self._scratch.path) < 0:
-                self._scratch.release_ballast()
+                self._scratch.make_room_for_samples()
             self._profiler.stop()
         journal.recording_cpu += time.process_time() + children_cpu_seconds() - cpu_before
         journal.add_time("record", (notes.end_ns - notes.start_ns) / NS_PER_SECOND)
