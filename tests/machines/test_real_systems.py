@@ -103,9 +103,7 @@ def test_a_schedule_goes_on_after_a_reboot(guest, controller):
     wait_until(lambda: guest.run(f"sleep 5; {results}").stdout, "a scheduled recording", 300)
     # The next recordings would slow the fetch down.
     guest.run(
-        "systemctl stop profremote-steady.timer"
-        if guest.has_systemd
-        else "kill $(cat /run/crond.pid)"
+        "systemctl stop profremote-steady.timer" if guest.has_systemd else "kill $(pgrep -x cron)"
     )
     guest.run("kill $(pgrep -x shares)")
     controller.profremote("fetch", "--hosts", "db01", timeout=500)
