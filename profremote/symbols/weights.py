@@ -22,17 +22,9 @@ def stack_weights(profile: Profile) -> Counter[int]:
 
 def frame_weights(profile: Profile) -> tuple[list[int], list[int]]:
     """Each frame's exclusive and inclusive weight."""
-    own, inclusive = [0] * len(profile.frames), [0] * len(profile.frames)
-    for callers, leaves in _by_callers(profile).items():
-        above, total = set(callers), 0
-        for leaf, weight in leaves:
-            own[leaf] += weight
-            total += weight
-            if leaf not in above:
-                inclusive[leaf] += weight
-        for frame in above:
-            inclusive[frame] += total
-    return own, inclusive
+    count = len(profile.frames)
+    own, inclusive = _sums(profile, list(range(count)))
+    return [own.get(at, 0) for at in range(count)], [inclusive.get(at, 0) for at in range(count)]
 
 
 def offsets_by_module(profile: Profile) -> dict[int, list[int]]:
@@ -64,21 +56,26 @@ def modules_worth_lines(profile: Profile) -> set[int]:
 
 def _heavy_modules(profile: Profile) -> tuple[set[int], dict[int, int]]:
     """And the exclusive weight of each module."""
-    module_of = [frame.module for frame in profile.frames]
+    own, totals = _sums(profile, [frame.module for frame in profile.frames])
+    least = _WORTH_DEBUGINFO * sum(own.values())
+    return {module for module, weight in totals.items() if weight >= least}, own
+
+
+def _sums(profile: Profile, group_of: list[int]) -> tuple[dict[int, int], dict[int, int]]:
+    """The exclusive and inclusive weight of each group of frames."""
     own: dict[int, int] = defaultdict(int)
     totals: dict[int, int] = defaultdict(int)
     for callers, leaves in _by_callers(profile).items():
-        above, total = set(map(module_of.__getitem__, callers)), 0
+        above, total = set(map(group_of.__getitem__, callers)), 0
         for leaf, weight in leaves:
-            module = module_of[leaf]
-            own[module] += weight
+            group = group_of[leaf]
+            own[group] += weight
             total += weight
-            if module not in above:
-                totals[module] += weight
-        for module in above:
-            totals[module] += total
-    least = _WORTH_DEBUGINFO * sum(own.values())
-    return {module for module, weight in totals.items() if weight >= least}, own
+            if group not in above:
+                totals[group] += weight
+        for group in above:
+            totals[group] += total
+    return own, totals
 
 
 def _by_callers(profile: Profile) -> dict[tuple[int, ...], list[tuple[int, int]]]:
