@@ -139,12 +139,12 @@ def test_what_a_full_disk_refuses_is_written_once_there_is_room(tmp_path):
         os.dup2(full.fileno(), spool._file.fileno())
         spool.add(7, b"early")
         spool.flush()
-        assert (spool.size, spool.written_until_ns) == (0, 0)
+        assert spool.size == 0
         os.dup2(roomy.fileno(), spool._file.fileno())
     spool.add(9, b"late")
     spool.close()
     assert list(read_spool(spool.path)) == [(7, b"early"), (9, b"late")]
-    assert spool.written_until_ns == 9
+    assert spool.size == spool.path.stat().st_size
 
 
 def test_a_disk_that_stays_full_is_an_error():

@@ -49,18 +49,16 @@ class SpoolWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = 0
-        self.written_until_ns = 0
         self._file = path.open("wb", buffering=0)
         # perf's own -z writes unreadable data when a stack holds random bytes.
         self._compressor = zlib.compressobj(1)
         self._numbers: dict[bytes, int] = {}
         self._batch = bytearray()
         self._unwritten = bytearray()
-        self._added_until_ns = 0
         self._flushed = time.monotonic()
 
     def add(self, time_ns: int, record: bytes, stack: StackCopy = NO_STACK_COPY) -> None:
-        numbers, self._added_until_ns = self._numbers, time_ns
+        numbers = self._numbers
         if len(numbers) > _MOST_BLOCKS:
             numbers.clear()
         start, end, address = stack if stack.start < stack.end else (len(record), len(record), 0)
@@ -100,8 +98,6 @@ class SpoolWriter:
         except OSError as error:
             if error.errno != errno.ENOSPC or len(data) > most_unwritten:
                 raise
-        else:
-            self.written_until_ns = self._added_until_ns
 
     def close(self) -> None:
         with self._file:
