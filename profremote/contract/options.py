@@ -26,6 +26,7 @@ from profremote.units import GB
 
 __all__ = [
     "BY_TRAIT",
+    "DEBUGINFO_CHOICES",
     "DEBUGINFO_OPTIONS",
     "DEFAULT_DURATION",
     "MAX_LOOKBACK",
@@ -337,11 +338,10 @@ SPECS: dict[str, Spec] = {
     field.name: field.metadata["spec"] for field in dataclasses.fields(Options)
 }
 
-DEBUGINFO_OPTIONS = (
-    *(name for name in WHAT if name != "launch"),
-    *(name for name, spec in SPECS.items() if spec.section == "install" and name != "provision"),
-    "source",
+DEBUGINFO_CHOICES = tuple(
+    name for name, spec in SPECS.items() if spec.section == "install" and name != "provision"
 )
+DEBUGINFO_OPTIONS = (*(name for name in WHAT if name != "launch"), *DEBUGINFO_CHOICES, "source")
 """Those that decide which debuginfo is installed."""
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from profremote.contract import option_values
-from profremote.contract.options import SPECS, TRIGGERS, Options, parse_value
+from profremote.contract.options import DEBUGINFO_CHOICES, SPECS, TRIGGERS, Options, parse_value
 from profremote.contract.wording import VARIABLE_PREFIX, worded
 from profremote.errors import ProfremoteError, UsageError
 from profremote.fleet.inventory.hosts import Host
@@ -29,7 +29,6 @@ _SHARED = (
     "workload_user",
     "workload_env",
 )
-_OF_DEBUGINFO = ("debuginfo", "debuginfo_packages", "debuginfo_from")
 _REPORTING_SECONDS = 4 * 3600  # Far more than the recorder's own limits let reporting take.
 _SHORTEST_POLL_SECONDS = 1
 POLL_SECONDS, PATIENCE_SECONDS = 10, 900
@@ -98,7 +97,7 @@ def with_debuginfo_asked_for(task: Task, options: Options) -> Options:
         return options
     asked = {
         name: parse_value(name, SPECS[name].parse, value, typed=False)
-        for name in _OF_DEBUGINFO
+        for name in DEBUGINFO_CHOICES
         if (value := task.value(VARIABLE_PREFIX + name))
     }
     return replace(options, **asked)
