@@ -18,6 +18,11 @@ class Mode(NamedTuple):
     refuses: Mapping[str, tuple[str, str]] = {}
     """A cause and a fix by option, or by `option value`. The cause is a template with `{mode}`."""
     needs_kernel: bool = False
+    of_time: bool = True
+
+    @property
+    def times_waits(self) -> bool:
+        return self.extension == "waits"
 
 
 _NOT_WITH_WAITS = {
@@ -43,6 +48,8 @@ MODES = {
         "waiting time", running=False, extension="waits", refuses=_NOT_WITH_WAITS, needs_kernel=True
     ),
     "wall": Mode("wall-clock time", extension="waits", refuses=_NOT_WITH_WAITS, needs_kernel=True),
-    "memory": Mode("memory held", running=False, extension="memory", refuses=_NOT_WITH_MEMORY),
+    "memory": Mode(
+        "memory held", running=False, extension="memory", refuses=_NOT_WITH_MEMORY, of_time=False
+    ),
 }
 """The default comes first."""

@@ -93,7 +93,7 @@ def _py_spy(options: Options) -> Iterator[Refusal]:
     if options.frequency > py_spy.MAX_RATE:
         why = f"it cannot keep up with more than {py_spy.MAX_RATE} Hz"
         yield Refusal("frequency", why, worded("Lower {--frequency}, or use {--profiler perf}."))
-    if options.mode not in ("cpu", "wall", "offcpu"):
+    if not options.measuring.of_time:
         yield Refusal("mode", "it measures only time")
 
 

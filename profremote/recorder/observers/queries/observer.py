@@ -79,7 +79,7 @@ class QueryObserver(Observer):
             add_results(profile, windows, list(self._pollers.values()))
 
     def _engage(self, target: Tracker) -> None:
-        if self.options.mode == "memory":  # Polls divide time, which says nothing about bytes.
+        if not self.options.measuring.of_time:  # Polls divide time, and nothing else.
             return
         if self.options.queries == "never" or (self._threads and not target.follows):
             return

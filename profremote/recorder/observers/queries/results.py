@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from profremote.contract.findings import Finding, of_queries, of_samples
+from profremote.contract.modes import MODES
 from profremote.profile.filters import without_idle
 from profremote.profile.model import Profile
 from profremote.profile.observed.queries import PAUSE, Server
@@ -51,7 +52,8 @@ def _tells_of_idling(profile: Profile, finding: Finding) -> bool:
     """Not of a profiler that missed the target's work."""
     recording = profile.recordings[0]
     cpu_ns = sum((one.user_ns or 0) + (one.system_ns or 0) for one in recording.rounds)
-    return finding.is_a(of_samples.NO_SAMPLES) and recording.mode == "cpu" and cpu_ns < _IDLE_NS
+    is_idle = cpu_ns < _IDLE_NS and not MODES[recording.mode].times_waits
+    return is_idle and finding.is_a(of_samples.NO_SAMPLES)
 
 
 def _server(profile: Profile, windows: Sequence[Window], poller: Poller) -> Server:

@@ -32,7 +32,7 @@ class ThreadsObserver(Observer):
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._timed = options.mode in ("wall", "offcpu")
+        self._timed = options.measuring.times_waits
         self._rounds: list[Census] = []
         self._pids: list[int] = []
         self._cpu_ns = self._cpu_before_ns = 0

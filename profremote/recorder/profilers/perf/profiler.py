@@ -11,6 +11,7 @@ from pathlib import Path
 
 from profremote.contract.findings import Finding, Problem, of_files, of_run
 from profremote.contract.options import Options
+from profremote.contract.profilers import PROFILERS
 from profremote.errors import ProfremoteError
 from profremote.profile.filters import keep_rows
 from profremote.profile.model import CYCLES, Profile, Recording
@@ -42,7 +43,7 @@ from profremote.system import procfs
 from profremote.system.limits import OWN_NAME
 from profremote.system.procfs import CpuTime, Process
 
-NATIVE_REPORT, RAW_DATA = "perf-report.txt", "perf.data.gz"
+NATIVE_REPORT, RAW_DATA = PROFILERS["perf"].native_report, PROFILERS["perf"].raw_data
 _NATIVE_REPORT_SECONDS = 15
 
 

@@ -90,7 +90,7 @@ class _Spy:
 
 
 def views_of(options: Options) -> list[str]:
-    return [output.GIL, output.ACTIVE] + [output.ALL] * (options.mode != "cpu")
+    return [output.GIL, output.ACTIVE] + [output.ALL] * options.measuring.times_waits
 
 
 def _age(process: Process) -> float:
