@@ -25,7 +25,8 @@ INHERITED_LIMITS = [
 INHERITED_OOM_SCORE = procfs.read("self", "oom_score_adj").strip()
 
 _ROOM_TO_START = 16 * MB
-_REPORT_NICENESS = 10
+# Half of a usual thread's share. At 10 it is a tenth, and a saturated host reports a minute late.
+_REPORT_NICENESS = 3
 _WATCH_SECONDS, _CALM_WATCH_SECONDS = 0.2, 1
 _WATCH_CPU_SHARE = 0.005
 
@@ -51,9 +52,9 @@ def limit_own_resources(max_memory: int) -> None:
 
 
 def yield_to_others() -> None:
-    """For this thread and what it starts. The I/O priority follows the CPU priority."""
+    """For this thread and what it starts, however often it is asked."""
     with contextlib.suppress(OSError):
-        os.nice(_REPORT_NICENESS)
+        os.nice(max(_REPORT_NICENESS - os.nice(0), 0))
 
 
 def _set_soft_limit(limit: int, value: int) -> None:
