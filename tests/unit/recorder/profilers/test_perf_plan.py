@@ -99,6 +99,29 @@ def test_a_backlog_lowers_the_rate_before_anything_is_lost():
     assert pace.rate(100_000, 4987) == 1246
 
 
+def slow_pace(cpus):
+    pace = Pace(stages_for(options(**WORKLOAD)), cpus, True, 1, False)
+    pace.host_limit = 124
+    return pace
+
+
+def test_a_slow_host_with_many_cpus_begins_low_and_rises_only_while_that_stays_cheap():
+    assert slow_pace(2).rate(100_000) > 99
+    pace, rates = slow_pace(12), [49]
+    assert pace.rate(100_000) == 49
+    for second in range(1, 9):
+        pace.observe(Counts(second, cost_seconds=0.25 * min(second, 2)), rates[-1])
+        rates.append(pace.rate(100_000, rates[-1]))
+    assert max(rates[:4]) < 60
+    assert rates[-1] >= 99
+
+
+def test_a_backlog_on_a_slow_host_lowers_even_the_steady_rate():
+    pace = slow_pace(2)
+    pace.observe(Counts(1), 99, crowded=True)
+    assert pace.rate(100_000, 99) <= 33
+
+
 def test_a_rate_that_the_host_cannot_deliver_is_left_at_once_and_seldom_tried_again():
     rates, _ = simulate(12, own=1, delivers=110, frequency=4000)
     assert rate_at(rates, 0.5) <= 125

@@ -6,6 +6,7 @@ falls in stages. Within a stage it is halved until the busy CPUs, and the host, 
 
 from __future__ import annotations
 
+from profremote.recorder.profilers.perf.sampling.scope import SMALL_HOST_CPUS
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -38,6 +39,9 @@ _LOWEST_FOR_LATENESS = 1.25 * STEADY.rate
 """A timer that is late even at the steady rate is not late for our sake."""
 _MOST_COST, _SECONDS_TO_COST, _LOWEST_FOR_COST = 0.25, 0.5, 30
 """Of one CPU, once the fast start is over."""
+_MOST_RISE = 1.3
+_WARY_RATE = 50
+"""A slow host that falls behind at the start takes many seconds to catch up."""
 _DELIVERED = 0.6
 _SAMPLES_TO_JUDGE, _SECONDS_TO_JUDGE = 200, 2
 _TICKS_TO_JUDGE = 16
@@ -104,7 +108,7 @@ class Pace:
         self._calm_seconds = _FIRST_CALM_SECONDS / 2
         self._calm_until = self._loss_told_by = 0.0
         self._proven = False
-        self._cheap_rate = math.inf
+        self._cheap_rate: float | None = None
         self._now = self._costed = Counts()
         self._timed: Counts | None = None
         self._measured: Counts | None = None
@@ -123,6 +127,10 @@ class Pace:
         """Whether the rate is at its highest, or the host is slow."""
         return self.stages[0] == BURST or min(self._ceiling, self.host_limit) < MIDDLE.rate
 
+    @property
+    def _is_slow(self) -> bool:
+        return self.host_limit < MIDDLE.rate
+
     def changed(self) -> None:
         """What is read next is in part from before, and says nothing about the new rate."""
         self._timed = self._measured = None
@@ -133,8 +141,9 @@ class Pace:
         troubled, self._now = now.trouble > self._now.trouble, now
         while self.is_fast and self._is_spent(self.stages[0]):
             del self.stages[0]
-        if crowded and rate > _LOWEST_FOR_LATENESS and not self._asked:
-            self._back_off(max(rate / 3, _LOWEST_FOR_LATENESS))
+        lowest = _LOWEST_FOR_COST if self._is_slow else _LOWEST_FOR_LATENESS
+        if crowded and rate > lowest and not self._asked:
+            self._back_off(max(rate / 3, lowest))
         elif self._timed is None or self._measured is None or now.seconds < self._loss_told_by:
             self._timed = self._measured = self._costed = now
         else:
@@ -148,7 +157,9 @@ class Pace:
             self._own_busy = self._busy * measured.own / (samples or 1)
             self._measured = now
         if (spent := now.minus(self._costed)).seconds >= _SECONDS_TO_COST:
-            self._cheap_rate = rate * _MOST_COST * spent.seconds / (spent.cost_seconds or 1e-9)
+            cheap = rate * _MOST_COST * spent.seconds / (spent.cost_seconds or 1e-9)
+            # A lull in the reading is no proof that more can be read.
+            self._cheap_rate = min(cheap, _MOST_RISE * (self._cheap_rate or cheap))
             self._costed = now
         delivered = 1.0
         if timed.ticks >= _TICKS_TO_JUDGE:
@@ -188,8 +199,10 @@ class Pace:
                 _MOST_STEADY_OWN_SAMPLES / max(self._own_busy, 1),
             )
         most = min(hard, affordable, self.host_limit)
-        if stage in (SLOWING, STEADY) or self.host_limit < MIDDLE.rate:
-            most = min(most, max(self._cheap_rate, _LOWEST_FOR_COST))
+        if stage in (SLOWING, STEADY) or self._is_slow:
+            is_at_risk = self._is_slow and self._ticking_cpus > SMALL_HOST_CPUS
+            cheap = self._cheap_rate or (_WARY_RATE if is_at_risk else math.inf)
+            most = min(most, max(cheap, _LOWEST_FOR_COST))
         return max(_halved_to(one.rate, most, current) for one in (stage, *self.stages))
 
     def _is_spent(self, stage: Step) -> bool:

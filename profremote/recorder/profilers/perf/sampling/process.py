@@ -82,6 +82,8 @@ class PerfProcess:
         self.command = _command(tool, event, placement)
         self.sieve = sieve
         self.failure: Problem | None = None
+        self.reading_seconds = 0.0
+        """The CPU time of the reading thread. It is up to date even while that falls behind."""
         self._on_read = on_read
         self._answers_pings = tool.release >= FIRST_WITH_NAMED_ORDERS
         self._unanswered = 0
@@ -194,11 +196,14 @@ class PerfProcess:
         hurry(threading.get_native_id())
         hurry(self.pid)
         sieve = self.sieve
+
+        def read(into: memoryview) -> int:
+            self.reading_seconds = time.thread_time()
+            return os.readv(output, [into])
+
         try:
             with contextlib.closing(sieve):
-                for kind, record in records.split_records(
-                    lambda into: os.readv(output, [into]), idle_runs=sieve.scale.sees_idle
-                ):
+                for kind, record in records.split_records(read, idle_runs=sieve.scale.sees_idle):
                     sieve.take(kind, record)
                     if kind == records.FINISHED_ROUND:
                         self._on_read(self)

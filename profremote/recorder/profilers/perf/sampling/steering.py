@@ -41,7 +41,6 @@ class Steering:
         self._weights_before = (0, 0, 0, 0)
         self._pids: Sequence[int] = ()
         self._age_from_ns = time.monotonic_ns()
-        self._reading_seconds: dict[int, float] = {}
         self._steering_seconds = 0.0
         self._lock = threading.Lock()
         self._read = threading.Event()
@@ -75,7 +74,6 @@ class Steering:
         self._read.set()
 
     def note_read(self, perf: PerfProcess) -> None:
-        self._reading_seconds[perf.pid] = time.thread_time()
         self._read.set()
 
     def end(self) -> None:
@@ -112,7 +110,7 @@ class Steering:
         """Short enough that a backlog shows long before the buffers overflow."""
         rate = self._dials[0].rate
         longest = _TRYING_TURN if self._pace.is_new and rate > SLOWING.rate else _LONGEST_TURN
-        if rate <= STEADY.rate and not self._pace.is_pressed:
+        if rate <= (STEADY.rate / 2 if self._pace.is_pressed else STEADY.rate):
             age = (time.monotonic_ns() - self._age_from_ns) / NS_PER_SECOND
             turns = _LEAST_TURNS
             if self._dials[0].needs_watching:  # Of days of waiting, only the lookback is kept.
@@ -148,7 +146,7 @@ class Steering:
         return min(lag_ns, time.monotonic_ns() - self.rates[-1][0]) / NS_PER_SECOND
 
     def _totals(self) -> Counts:
-        cost = self._steering_seconds + sum(tuple(self._reading_seconds.values()))
+        cost = self._steering_seconds + sum(perf.reading_seconds for perf in self._perfs)
         total = Counts(time.monotonic(), cost_seconds=cost)
         for sieve in (perf.sieve for perf in self._perfs):
             scale = sieve.scale
