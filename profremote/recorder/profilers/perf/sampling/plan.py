@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from profremote.contract.options import Options
 from profremote.recorder.profilers.perf.access import lockable_bytes
-from profremote.system import procfs
-from profremote.units import KB, MB
+from profremote.system import naps, procfs
+from profremote.units import KB, MB, NS_PER_SECOND
 
 DEFAULT_STACK_COPY = 32768
 _SMALLEST_BUFFER, _LARGEST_BUFFER, _WAITS_BUFFER = 128 * KB, 16 * MB, 8 * MB
 _BUFFERED_SECONDS, _FEWEST_BUFFERED = 0.2, 48
 _WAKING_SECONDS = 0.004
-_NAPS, _NAP_SECONDS = 7, 0.00005
 _MOST_TIMER_SHARE, _LOWEST_FOR_TIMER = 0.2, 124
-_EMULATED_NAP_SECONDS = 0.0001
-"""Several times a virtual machine's. CPUs that slow have few real ones behind them."""
 _CPUS_FOR_A_SLOWER_RUNG = (8, 32, 128)
 
 
@@ -53,14 +49,9 @@ def rate_for_buffer(options: Options, size: int) -> float:
 def rate_for_timer(ticking_cpus: int) -> float:
     """Where a timer's interrupt takes as long as the period, as under emulation, a CPU does
     nothing else, and not even the order to slow down gets through. A nap costs about as much."""
-    costs = []
-    for _ in range(_NAPS):
-        began = time.thread_time()
-        time.sleep(_NAP_SECONDS)
-        costs.append(time.thread_time() - began)
-    cost = sorted(costs)[_NAPS // 3] or _NAP_SECONDS
-    sharing = max(ticking_cpus, 1) if cost > _EMULATED_NAP_SECONDS else 1
-    return max(_MOST_TIMER_SHARE / cost / sharing, _LOWEST_FOR_TIMER)
+    cost_ns = naps.nap_cost_ns()
+    sharing = max(ticking_cpus, 1) if cost_ns > naps.EMULATED_NS else 1
+    return max(_MOST_TIMER_SHARE * NS_PER_SECOND / cost_ns / sharing, _LOWEST_FOR_TIMER)
 
 
 def ladder_rates(rates: Sequence[int], *, with_twin: bool, with_spare: bool) -> list[int]:
