@@ -69,7 +69,8 @@ def assert_split_and_time_are_right(done):
 @pytest.mark.parametrize("cgroup", ["", "service/"], ids=["whole-cpus", "cgroup"])
 def test_the_main_job_three_times_with_defaults(guest, run, controller, cgroup):
     guest.run(f"pgrep -x mariadbd > /sys/fs/cgroup/{cgroup}cgroup.procs")
-    controller.write("bench.sh", f"{SYSBENCH} --threads=2 --time=20 run\n")
+    # A look at the sessions costs so much here that 20 s can give too few.
+    controller.write("bench.sh", f"{SYSBENCH} --threads=2 --time=45 run\n")
     before = settings(guest)
     for _ in range(3):
         done = run("--target", "mysqld", "--workload", "bench.sh", options=())
