@@ -25,8 +25,7 @@ def guest(start_module_guest, tmp_path_factory):
     return guest
 
 
-@pytest.fixture
-def run(guest, controller):
+def runner(guest, controller):
     controller.add_ssh_names(guest)
 
     def run_one(*words, options=QUICK, **arguments):
@@ -34,7 +33,12 @@ def run(guest, controller):
         done = controller.profremote(*command, timeout=500, **arguments)
         return Run(controller, done.stdout, done.stderr)
 
-    yield run_one
+    return run_one
+
+
+@pytest.fixture
+def run(guest, controller):
+    yield runner(guest, controller)
     guest.run(f"sysctl {LIMIT}=100000")
 
 
@@ -115,12 +119,17 @@ def test_cycles_are_right_and_keep_under_the_kernel_s_limit(guest, run, event):
         assert guest.run(f"sysctl -n {LIMIT}").stdout.strip() == "100000"
 
 
-def test_a_starved_counter_is_told_and_the_clock_needs_none(guest, run, start):
+def test_a_starved_counter_is_told_and_the_clock_needs_none(start_guest, controller, tmp_path):
+    """On two CPUs: twelve that take turns at their counters are too busy to answer SSH."""
+    guest = start_guest(cpus=2)
+    guest.put("/usr/local/bin/shares", build_for_guest(tmp_path, SPLIT_SOURCE, "-static-libstdc++"))
+    run = runner(guest, controller)
+
     def hold_counters(modifier):
         events = ",".join([f"cycles:{modifier}"] * 14)
-        pid = start(f"perf stat -a -e {events} -o /dev/null")
+        pid = guest.start(f"perf stat -a -e {events} -o /dev/null")
         opened = f"ls -l /proc/{pid}/fd | grep -c perf_event || true"
-        wait_until(lambda: int(guest.run(opened).stdout) >= 14 * 12, "the counters to be taken")
+        wait_until(lambda: int(guest.run(opened).stdout) >= 14 * 2, "the counters to be taken")
         return pid
 
     brief = ("--launch", "shares 60 20", "--call-graph", "fp")
