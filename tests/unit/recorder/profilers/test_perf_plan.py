@@ -99,6 +99,15 @@ def test_a_backlog_lowers_the_rate_before_anything_is_lost():
     assert pace.rate(100_000, 4987) == 1246
 
 
+@pytest.mark.parametrize(
+    ("whole_cpus", "awaited", "rate"), [(True, False, 5), (False, False, 99), (True, True, 99)]
+)
+def test_whole_cpus_are_hardly_sampled_until_the_word_comes(whole_cpus, awaited, rate):
+    pace = Pace(stages_for(options(**WORKLOAD)), 2, whole_cpus, 1, False)
+    pace.may_rest_long = awaited
+    assert pace.resting_rate(100_000) == rate
+
+
 def slow_pace(cpus):
     pace = Pace(stages_for(options(**WORKLOAD)), cpus, True, 1, False)
     pace.host_limit = 124

@@ -34,6 +34,8 @@ _MOST_FAST_SAMPLES = 12_000
 _MOST_STEADY_SAMPLES, _MOST_STEADY_OWN_SAMPLES = 3200, 1000
 _MOST_SAMPLES_FOR_SHORT_LIVES = 2200
 
+_RESTING_RATE = 5
+"""In a large play, a host waits for the others for minutes."""
 _LOWEST_FOR_LOSSES = 20
 _LOWEST_FOR_LATENESS = 1.25 * STEADY.rate
 """A timer that is late even at the steady rate is not late for our sake."""
@@ -179,7 +181,8 @@ class Pace:
         rate = min(self.stages[-1].rate, self.rate(kernel_limit))
         if self.may_rest_long and self.is_fast:
             return _halved_to(rate, _MOST_STEADY_SAMPLES / self._cpus, math.inf)
-        return rate
+        # Elsewhere the first sample would stand for all that the target did since the last one.
+        return min(rate, _RESTING_RATE) if self._ticking_cpus and self.is_fast else rate
 
     def rate(self, kernel_limit: int, current: float = math.inf) -> int:
         stage = self.stages[0]
