@@ -96,11 +96,14 @@ class Lab(contextlib.ExitStack):
         return host
 
     def start_fleet(self, count: int) -> list[hosts.Host]:
-        """Each runs `busy` at a few percent of a CPU, since all share this machine's."""
+        """Each runs `busy` at a few percent of a CPU, since all share this machine's.
+
+        As a service, it has a cgroup. Without one, each recorder would sample all the others.
+        """
         program = build_busy(self.folder)
-        fleet = [self.start_host(f"web{number:02}") for number in range(count)]
+        fleet = [self.start_host(f"web{number:02}", systemd=True) for number in range(count)]
         for host in fleet:
-            host.start([host.put("/usr/local/bin/busy", program), "200"])
+            host.run(["systemd-run", host.put("/usr/local/bin/busy", program), "200"])
         return fleet
 
     def load(self, seconds: int, cpu_share: float = 1) -> Path:
