@@ -3,8 +3,11 @@
  *   deep LEVELS KB   recursion, each level with that much stack in use
  *   buffer           below a buffer that is never touched
  *   coroutine        on a stack from makecontext
+ *   assembly         in a leaf that has a frame pointer with -DFRAME, unwind data with -DCFI
+ *   signal ALTERNATE in a handler, on an alternate stack if that is 1
  *   sorting          in a callback of qsort
  */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -50,9 +53,41 @@ static void run_coroutine(void) {
     swapcontext(&caller, &coroutine);
 }
 
+static void handle(int number) {
+    work();
+}
+
+static void run_handler(int alternate) {
+    static char stack[64 * 1024];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    struct sigaction action = {.sa_handler = handle, .sa_flags = alternate ? SA_ONSTACK : 0};
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+}
+
 static int compare(const void *left, const void *right) {
     work();
     return *(const int *)left - *(const int *)right;
+}
+
+#ifdef __x86_64__
+#if defined CFI
+#define BODY(loop) ".cfi_startproc;" loop "ret; .cfi_endproc;"
+#elif defined FRAME
+#define BODY(loop) "push %rbp; mov %rsp, %rbp;" loop "pop %rbp; ret;"
+#else
+#define BODY(loop) loop "ret;"
+#endif
+void by_hand(long steps);
+__asm__(".pushsection .text, 1; .type by_hand, @function; by_hand:" BODY("1: dec %rdi; jnz 1b;")
+        ".size by_hand, . - by_hand; .popsection");
+#else
+#define by_hand count
+#endif
+
+__attribute__((noinline)) void call_assembly(void) {
+    while (has_time())
+        by_hand(5000000);
 }
 
 int main(int argc, char **words) {
@@ -63,6 +98,10 @@ int main(int argc, char **words) {
         hold_buffer();
     else if (!strcmp(words[1], "coroutine"))
         run_coroutine();
+    else if (!strcmp(words[1], "assembly"))
+        call_assembly();
+    else if (!strcmp(words[1], "signal"))
+        run_handler(atoi(words[2]));
     else
         qsort(numbers, 4, sizeof *numbers, compare);
 }

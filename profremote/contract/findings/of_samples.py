@@ -99,6 +99,12 @@ CUT_STACKS = Kind(
     "{share:.0%} of the profile has stacks that stop short of their thread's start, so inclusive "
     "figures are too low. Exclusive ones are right. {causes}",
 )
+SKIPPED_CALLERS = Kind(
+    "skipped_callers",
+    NOTE_OR_FLAW,
+    "{share:.0%} of the profile has stacks that lack the caller of {functions}, where there is "
+    "{lack}. That caller's inclusive figures are too low. Exclusive ones are right.",
+)
 
 WAITS_NOT_SAMPLED = Kind(
     "waits_not_sampled",

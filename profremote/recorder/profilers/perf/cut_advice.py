@@ -44,6 +44,10 @@ class Cause(Enum):
         "coroutine's own stack",
         "For a buffer, rebuild {modules} with -fstack-clash-protection, which touches every page.",
     )
+    SIGNAL_STACK = (
+        "a signal's handler ran on an alternate stack, and perf copies only the one in use",
+        f"{_EXCLUSIVE} A handler that is installed without SA_ONSTACK gets whole stacks.",
+    )
     NO_UNWIND_DATA = (
         "that code has no unwind data",
         "Rebuild {modules} with -fasynchronous-unwind-tables; assembly needs .cfi directives.",
@@ -62,7 +66,7 @@ class Cause(Enum):
     )
     NOTHING_TO_GO_BY = (
         "that code keeps no frame pointers, and has no unwind data either",
-        "Rebuild {modules} with -fno-omit-frame-pointer.",
+        "Rebuild {modules} with -fno-omit-frame-pointer; assembly must keep one itself.",
     )
     CHAIN_LIMIT = "the kernel follows frame pointers for {frames} frames only", f"{_LONGER_CHAINS}."
     BRANCH_RECORDS = "the CPU's branch records hold 32 calls at most", "Use {--call-graph dwarf}."

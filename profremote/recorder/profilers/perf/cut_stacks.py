@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -16,18 +17,22 @@ from profremote.profile.verdict import Finding
 from profremote.recorder.checks.stack_roots import StackRoots
 from profremote.recorder.checks.wait_signs import NOT_SAMPLED
 from profremote.recorder.profilers.base import Capture
+from profremote.recorder.profilers.perf.chains.steps import SIGNAL, Steps
 from profremote.recorder.profilers.perf.cut_advice import Cause, End, finding
 from profremote.recorder.profilers.perf.reading import MAX_FRAMES
 from profremote.recorder.profilers.perf.sampling.plan import stack_copy_bytes
+from profremote.recorder.profilers.perf.skipped_callers import skipped_callers
 from profremote.recorder.profilers.perf.stream.replay import Replay
 from profremote.recorder.profilers.perf.waits.source import GUESSES
 from profremote.recorder.runtimes import kinds
 from profremote.recorder.runtimes.findings import explains_cut_stacks
+from profremote.symbols.elf.file import ElfError
 from profremote.symbols.weights import C_LIBRARIES
 from profremote.system import procfs
 from profremote.units import KB
 
 _REST_OF_A_SAMPLE = 2 * KB  # It comes off the largest copy, since a record's size is limited.
+_SIGNAL_RETURNS = ("__restore_rt", "__kernel_rt_sigreturn")
 
 
 class _Tail(NamedTuple):
@@ -53,6 +58,7 @@ class CutStacks:
         self._copied = stack_copy_bytes(options)
         self._most_frames = procfs.kernel_setting("perf_event_max_stack", 127)
         self._roots = StackRoots(profile, capture.binaries, has_copies=bool(self._copied))
+        self._steps = cache(self._steps_of)
         self._causes: dict[_Tail, Counter[Cause]] = {}
         cut, samples = self._cut(profile), profile.samples
         rows = [row for row, stack in enumerate(samples.stack) if stack in cut] if cut else []
@@ -78,7 +84,8 @@ class CutStacks:
         return 1 - sum(self._shares.values())
 
     def findings(self) -> Iterator[Finding]:
-        return finding(self._ends, self._copied, self._most_frames)
+        yield from finding(self._ends, self._copied, self._most_frames)
+        yield from skipped_callers(self._profile, self._roots, self._whole_shares(), self._options)
 
     def by_process(self) -> dict[str, FindingJson] | None:
         """Each one's own finding, where there are several processes."""
@@ -111,6 +118,17 @@ class CutStacks:
     def _cut(self, profile: Profile) -> set[int]:
         stacks = set(profile.samples.stack)
         return {stack for stack in stacks if not self._roots.is_whole(profile.stacks[stack])}
+
+    def _whole_shares(self) -> dict[int, float]:
+        """By stack."""
+        profile = self._profile
+        samples, cut = without_idle(profile).samples, self._cut(profile)
+        total = sum(samples.weights[0]) or 1
+        shares: defaultdict[int, float] = defaultdict(float)
+        for stack, weight in zip(samples.stack, samples.weights[0]):
+            if stack not in cut:
+                shares[stack] += weight / total
+        return shares
 
     def _tail(self, stack: int, labels: int) -> _Tail:
         return _Tail(self._profile.labels[labels].process, self._profile.stacks[stack][0])
@@ -150,6 +168,8 @@ class CutStacks:
         is_bare_jvm = self._runtime(pid) == kinds.JAVA and not code.keeps_frame_pointers(pid)
         if is_bare_jvm and any(map(self._is_generated, user)):
             return Cause.JVM
+        if self._copied and any(map(self._returns_from_signal, user[:2])):
+            return Cause.SIGNAL_STACK
         if self._has_chains and user and not copy_size:
             return Cause.CHANGED_CODE
         if self._options.call_graph == "lbr":
@@ -200,6 +220,19 @@ class CutStacks:
         if not all(self._is_generated(n) or self._roots.keeps_frame_pointer(n) for n in own):
             return Cause.DEEP_WITHOUT_FRAME_POINTERS
         return Cause.DEEP if len(user) < self._most_frames else Cause.DEEP_AND_LONG
+
+    def _returns_from_signal(self, number: int) -> bool:
+        """The signal's frame holds the place that it interrupted, but not that one's callers."""
+        frame = self._profile.frames[number]
+        if frame.function in _SIGNAL_RETURNS:
+            return True
+        steps = self._steps(frame.module)
+        return steps is not None and frame.offset is not None and steps.at(frame.offset) is SIGNAL
+
+    def _steps_of(self, module: int) -> Steps | None:
+        with contextlib.suppress(ElfError, KeyError):
+            return Steps(self._roots.files[module])
+        return None
 
     def _is_full(self, copy_size: int) -> bool:
         return copy_size >= min(self._copied, MAX_STACK_COPY - _REST_OF_A_SAMPLE)

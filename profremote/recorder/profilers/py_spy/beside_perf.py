@@ -162,7 +162,7 @@ class PerfAndPySpy(Perf):
         recording = profile.recordings[0]
         outdated = [of_symbols.RUNTIME_NAMES_MISSING, of_symbols.FRAME_POINTERS_MISSING]
         if share > 1 - _SLIGHT:
-            outdated += (of_samples.CUT_STACKS, of_samples.LOST_SAMPLES)
+            outdated += (of_samples.CUT_STACKS, of_samples.SKIPPED_CALLERS, of_samples.LOST_SAMPLES)
             capture.lost_share = 0
             recording.details.pop("Stacks", None)
             recording.details.pop("Frame pointers", None)

@@ -3,6 +3,7 @@
 import pytest
 
 from profremote.profile.filters import Filters, apply_filters
+from profremote.profile.functions import function_table
 from tests.programs import build
 
 FP = ("--call-graph", "fp")
@@ -69,11 +70,52 @@ def test_a_coroutine_s_stack_is_whole_at_its_own_start(shapes):
     assert_whole(shapes("coroutine"))
 
 
+@pytest.mark.slow
+def test_an_alternate_stack_is_not_taken_for_a_buffer(shapes):
+    assert "without SA_ONSTACK" in fix_for(shapes("signal 1"), "alternate stack")
+    assert_whole(shapes("signal 0"))
+
+
 def test_code_without_unwind_data_is_named(shapes):
     bare = ["-g0", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables"]
     fix = fix_for(shapes("sorting", flags=bare), "no unwind data")
     assert fix.startswith("Rebuild shapes with -fasynchronous-unwind-tables")
     assert_whole(shapes("sorting", flags=[*bare, "-fasynchronous-unwind-tables"]))
+
+
+def under_its_caller(done):
+    """The share of the time that `call_assembly` is given. It has nearly all."""
+    rows = function_table(done.profile)
+    inclusive = sum(row.total for row in rows if row.name == "call_assembly")
+    return inclusive / sum(row.self for row in rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "name"), [((), "by_hand"), (("-s",), "code in shapes")])
+def test_a_caller_that_is_skipped_above_assembly_is_told(shapes, flags, name):
+    done = shapes("assembly", flags=flags)
+    told = done.findings["skipped_callers"]
+    assert under_its_caller(done) < 0.2
+    assert f"lack the caller of {name}," in told["message"]
+    assert told["grade"] == "degraded"
+    assert told["fix"].endswith("assembly needs .cfi directives.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["-DCFI", "-DFRAME"])
+def test_assembly_with_unwind_data_or_a_frame_keeps_its_caller(shapes, flag):
+    done = shapes("assembly", flags=[flag])
+    assert under_its_caller(done) > 0.8
+    assert "skipped_callers" not in done.findings
+
+
+@pytest.mark.slow
+def test_a_leaf_without_a_frame_is_noted_with_frame_pointers(shapes):
+    done = shapes("assembly", *FP, flags=["-DCFI"])
+    told = done.findings["skipped_callers"]
+    assert under_its_caller(done) < 0.2
+    assert told["grade"] == "good"
+    assert "--call-graph dwarf" in told["fix"]
 
 
 def test_frame_pointers_that_end_inside_the_c_library_are_not_whole(shapes):

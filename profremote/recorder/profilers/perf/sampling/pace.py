@@ -6,12 +6,12 @@ falls in stages. Within a stage it is halved until the busy CPUs, and the host, 
 
 from __future__ import annotations
 
-from profremote.recorder.profilers.perf.sampling.scope import SMALL_HOST_CPUS
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from profremote.contract.options import Options
+from profremote.recorder.profilers.perf.sampling.scope import SMALL_HOST_CPUS
 
 
 class Step(NamedTuple):
