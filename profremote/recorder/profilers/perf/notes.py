@@ -120,13 +120,17 @@ class Notes:
 
     def _describe_rates(self, windows: Sequence[Window]) -> str:
         covered: Counter[int] = Counter()
+        recurs = False
         for one, window in zip(self.rounds, windows):
-            ends = [*(time_ns for time_ns, _ in one.rates[1:]), window.end_ns]
+            ends, used = [*(time_ns for time_ns, _ in one.rates[1:]), window.end_ns], []
             for (start, rate), end in zip(one.rates, ends):
                 if (ns := min(end, window.end_ns) - max(start, window.start_ns)) > 0:
                     covered[rate] += ns
+                    used.append(rate)
+            recurs |= len(set(used)) < len(used)
         if len(covered) > _MOST_RATES_SHOWN:
             return f"{min(covered)} to {max(covered)} Hz, mostly {covered.most_common(1)[0][0]} Hz"
-        return ", then ".join(
+        parts = [
             f"{rate} Hz for {format_duration(ns / NS_PER_SECOND)}" for rate, ns in covered.items()
-        )
+        ]
+        return f"{', '.join(parts)}, by turns" if recurs else ", then ".join(parts)

@@ -8,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from profremote.contract.options import Options
+from profremote.recorder.profilers.base import Window
+from profremote.recorder.profilers.perf.notes import Notes
 from profremote.recorder.profilers.perf.sampling import plan, scope
 from profremote.recorder.profilers.perf.sampling.pace import Counts, Pace, stages_for
+from profremote.recorder.profilers.perf.sampling.sampler import RoundData
 from profremote.system import procfs
 from profremote.units import KB, MB
 
@@ -106,6 +109,19 @@ def test_whole_cpus_are_hardly_sampled_until_the_word_comes(whole_cpus, awaited,
     pace = Pace(stages_for(options(**WORKLOAD)), 2, whole_cpus, 1, False)
     pace.may_rest_long = awaited
     assert pace.resting_rate(100_000) == rate
+
+
+@pytest.mark.parametrize(
+    ("rates", "told"),
+    [
+        ([5, 997, 331, 99], "997 Hz for 1 s, then 331 Hz for 1 s, then 99 Hz for 1 s"),
+        ([5, 99, 49, 99], "99 Hz for 2 s, 49 Hz for 1 s, by turns"),
+    ],
+)
+def test_rates_are_told_in_their_order_or_said_to_recur(rates, told):
+    changes = [(second * 10**9, rate) for second, rate in enumerate(rates)]
+    notes = Notes(0, rounds=[RoundData([], "all CPUs", changes)])
+    assert notes.describe_sampling([Window(10**9, 4 * 10**9)]) == f"{told}; on all CPUs"
 
 
 def slow_pace(cpus):
