@@ -14,7 +14,7 @@ from profremote.units import NS_PER_SECOND
 
 TICK_NS = NS_PER_SECOND // os.sysconf("SC_CLK_TCK")
 DELETED = " (deleted)"
-CAP_IPC_LOCK, CAP_SYS_ADMIN, CAP_SYSLOG, CAP_PERFMON = 14, 21, 34, 38
+CAP_IPC_LOCK, CAP_SYS_PTRACE, CAP_SYS_ADMIN, CAP_SYSLOG, CAP_PERFMON = 14, 19, 21, 34, 38
 _PAGE_SIZE = os.sysconf("SC_PAGE_SIZE")
 _PF_KTHREAD = 0x00200000
 _GONE_WITH_MAIN_THREAD = ("cmdline", "cwd", "environ", "exe", "maps", "ns/", "root")

@@ -97,6 +97,24 @@ def see_every_thread(options: Options) -> str:
     return "Record with sudo" + worded(" and {--scope cpu}") * (options.scope == "process") + "."
 
 
+def gain_right_to_trace() -> str:
+    """How to get at the memory of any process; empty if this run has that right."""
+    if not is_root():
+        return "Record with sudo."
+    return "Give the container CAP_SYS_PTRACE." * (not procfs.has_capability(procfs.CAP_SYS_PTRACE))
+
+
+def read_its_memory() -> str:
+    """For a run that was refused that."""
+    return gain_right_to_trace() or "See in the audit log whether SELinux or AppArmor refused it."
+
+
+def keep_up(*ways: str) -> str:
+    """For buffers that overflowed. `ways` are clauses for what would fill them less."""
+    larger = ["record with sudo, which allows larger buffers"] * (not is_root())
+    return sentence(join(", or ", [*larger, *ways, "record while the host is less busy"]))
+
+
 def record_less(options: Options) -> str:
     """Follows `or`."""
     if options.frequency > 1 and options.measuring.running and accepts(options, frequency=1):

@@ -150,9 +150,9 @@ def _shares(profile: Profile, unsampled_stacks: set[int]) -> Iterator[Finding]:
             time[NOT_SAMPLED] += weight * (stack in unsampled_stacks)
     unsampled, preempted = (time[key] / (time["all"] or 1) for key in (NOT_SAMPLED, PREEMPTED))
     if unsampled >= _UNSAMPLED_NOTED:
-        fix = "Record with sudo, which can read the stacks of threads that are already blocked."
-        if advice.is_root():
-            fix = "Record for longer, so that more kinds of wait get a stack."
+        fix = "Record for longer, so that more kinds of wait get a stack."
+        if rights := advice.gain_right_to_trace():
+            fix = f"{rights} Then the stacks of threads that are already blocked can be read."
         yield of_samples.WAITS_NOT_SAMPLED(
             share=unsampled, frame=NOT_SAMPLED, fix=fix, worse=unsampled >= _UNSAMPLED_DEGRADES
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from profremote.contract import py_spy
 from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
+from profremote.recorder.checks import advice
 from profremote.recorder.runtimes import python
 from profremote.system.procfs import Process
 
@@ -34,8 +35,7 @@ def choose(options: Options, processes: Sequence[Process]) -> Choice:
         return Choice()
     if pythons and not any(python.may_read_memory(one.pid) for one in pythons):
         cause = f"this user may not read the memory of {pythons[0].name}"
-        fix = "Record with sudo; in a container, with CAP_SYS_PTRACE."
-        return Choice(wanted, obstacle=py_spy.unavailable(cause, fix))
+        return Choice(wanted, obstacle=py_spy.unavailable(cause, advice.read_its_memory()))
     from profremote.recorder.profilers.py_spy import tool
 
     if tool.find():  # It may serve a target that has yet to start.

@@ -143,9 +143,8 @@ def sampled_waits(rounds: Sequence[Waits]) -> Iterator[Finding]:
 
 def lost_switches(sources: Sequence[WaitSource]) -> Iterator[Finding]:
     if lost := sum(source.notes.lost for source in sources):
-        fix = "Record with sudo, which allows larger buffers, or name fewer processes."
-        if advice.is_root():
-            fix = "Name fewer processes, or record while the host is less busy."
+        pids = {pid for source in sources for pid, _, _ in source.notes.threads}
+        fix = advice.keep_up(*["name fewer processes"] * (len(pids) > 1))
         yield of_samples.LOST_SWITCHES(events=plural(lost, "switch event"), fix=fix)
 
 
