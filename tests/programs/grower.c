@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -95,6 +96,7 @@ int main(int count, char **words) {
     int fifo = count > 3 ? open(words[3], O_WRONLY) : -1;
     if (!strcmp(way, "child") && fork()) close(fifo), pause();
     for (long step = 0; step < steps; step++) {
+        if (!strcmp(way, "secretive") && step == 1) prctl(PR_SET_DUMPABLE, 0);
         /* 80 times as much as the leak: in blocks that allocators keep, or that they give back. */
         if (!strcmp(way, "small") || !strcmp(way, "churn")) churn(10, 8 * STEP);
         if (!strcmp(way, "large") && step % 8 == 0) churn(1, 8 * 80 * STEP);

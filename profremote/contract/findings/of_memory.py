@@ -15,6 +15,9 @@ MISSING_WITHOUT_ROOT = MISSING_MEMORY.variant(
     "that a child shares.",
     "Record with sudo.",
 )
+MISSING_AFTER_LOSSES = MISSING_MEMORY.variant(
+    _COVERED + "Page faults were dropped while the buffers were full.", "{fix}"
+)
 MEMORY_RETURNED = Kind(
     "memory_returned",
     NOTE,
@@ -53,7 +56,7 @@ SHARED_GROWTH = Kind(
     NOTE,
     "A process also came to map {shared} more of shared memory and {files} more of files. "
     "Only private memory counts as held.",
-    "`profremote report --metric touched` includes the faults on those.",
+    "`profremote report PATH --metric touched` includes the faults on those.",
 )
 HELD_AT_PEAK = Kind(
     "held_at_peak",
@@ -65,21 +68,18 @@ PAGES_UNREADABLE = Kind(
     "pages_unreadable",
     (DEGRADED, UNUSABLE),
     "The pages of {processes} may not be read, so nothing of theirs counts as held.",
-    "Record with sudo; in a container, add CAP_SYS_PTRACE.",
 )
 LOST_FAULTS = Kind(
     "lost_faults",
     NOTE_OR_FLAW,
     "The kernel dropped {share:.1%} of the page faults' addresses, so code that freed a page may "
     "be charged for whatever took its place.",
-    "Record again. {--scope process} leaves out the faults of other processes.",
 )
 FAULT_BURSTS = Kind(
     "fault_bursts",
     NOTE,
     "{share:.0%} of the page faults came in bursts that outran the buffer for stacks. They count "
     "for their thread's last stacks before that, if it had any.",
-    "Use {--call-graph fp} if the target has frame pointers; far more of those stacks fit.",
 )
 FREQUENT_FAULTS = Kind(
     "frequent_faults",
@@ -87,5 +87,5 @@ FREQUENT_FAULTS = Kind(
     "The target had {rate:,.0f} page faults a second, and logging each costs it about a "
     "microsecond. It ran slower than usual.",
     "Keep such recordings short. "
-    "`profremote report --metric touched` shows the code that keeps taking fresh memory.",
+    "`profremote report PATH --metric touched` shows the code that keeps taking fresh memory.",
 )

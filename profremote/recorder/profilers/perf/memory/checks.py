@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from profremote.contract.findings import Finding, of_memory, of_samples
+from profremote.contract.findings import GOOD, Finding, of_memory, of_samples
 from profremote.contract.wording import worded
 from profremote.profile.observed.memory import Memory
+from profremote.recorder.checks import advice
 from profremote.recorder.profilers.perf.memory.pages import PAGE
 from profremote.recorder.profilers.perf.memory.recording import MemoryNotes
 from profremote.recorder.profilers.perf.memory.source import Weights
@@ -21,6 +22,10 @@ _MARGIN_NOTED, _MARGIN_DEGRADES = 5, 14
 _GUESSED_NOTED, _STACKLESS_NOTED, _LOST_DEGRADES = 0.25, 0.02, 0.02
 _COSTLY_FAULTS_PER_SECOND = 50_000
 _SIZES_SHOWN = 6
+_OWN_FAULTS = worded("use {--scope process}, which leaves out the faults of other processes")
+_SMALLER_STACKS = worded(
+    "Use {--call-graph fp} if the target has frame pointers; far more of those stacks fit."
+)
 
 
 class Tally:
@@ -59,12 +64,16 @@ class Tally:
         return {caption: text for caption, text in found.items() if text}
 
     def findings(self) -> Iterator[Finding]:
-        yield from self._against_the_kernel()
+        losses = list(self._losses())
+        yield from self._against_the_kernel(losses)
+        yield from losses
         yield from self._of_the_sampling()
         if exited := [name for one in self._rounds for name in one.exited]:
             yield of_memory.HELD_AT_PEAK(processes=_some(exited))
         if refused := [name for one in self._rounds for name in one.refused]:
-            yield of_memory.PAGES_UNREADABLE(processes=_some(refused), worse=not self._held)
+            yield of_memory.PAGES_UNREADABLE(
+                processes=_some(refused), fix=advice.read_its_memory(), worse=not self._held
+            )
         shared = sum(max(one.shared_grown, 0) for one in self._rounds)
         files = sum(max(one.files_grown, 0) for one in self._rounds)
         if shared + files > max(_TOLERANCE * self._held, 4 * _SLACK):
@@ -79,7 +88,7 @@ class Tally:
         """Of a half share."""
         return min(98 * self._deviation / (self._held or 1), 99)
 
-    def _against_the_kernel(self) -> Iterator[Finding]:
+    def _against_the_kernel(self, losses: Sequence[Finding]) -> Iterator[Finding]:
         held, gained = self._held, self._gained
         chance = 3 * max(self._deviation, (self._period - 1) * PAGE)
         allowed = chance + _TOLERANCE * gained + _SLACK * len(self._rounds)
@@ -87,8 +96,10 @@ class Tally:
         if gained - held > allowed:
             sees_all = all(one.sees_kernel for one in self._rounds)
             kind = of_memory.MISSING_MEMORY if sees_all else of_memory.MISSING_WITHOUT_ROOT
+            fix = next((one.fix for one in losses if one.grade != GOOD), "")
+            kind = of_memory.MISSING_AFTER_LOSSES if fix else kind
             worse = held + chance < _UNUSABLE_BELOW * gained
-            yield kind(share=held / gained, worse=worse, held=ours, gained=theirs)
+            yield kind(share=held / gained, worse=worse, held=ours, gained=theirs, fix=fix)
         elif held - gained > allowed:
             whole = all(one.whole_baseline for one in self._rounds)
             yield (of_memory.MEMORY_RETURNED if whole else of_memory.OLD_PAGES)(
@@ -103,14 +114,19 @@ class Tally:
                 fix=worded("Record for longer, with {--duration} or more work."),
                 worse=self._margin > _MARGIN_DEGRADES,
             )
+        if (rate := self._faults / (self._seconds or 1)) > _COSTLY_FAULTS_PER_SECOND:
+            yield of_memory.FREQUENT_FAULTS(rate=rate)
+
+    def _losses(self) -> Iterator[Finding]:
+        first = self._rounds[0]
         if lost := max(one.lost_share for one in self._rounds):
-            yield of_memory.LOST_FAULTS(share=lost, worse=lost >= _LOST_DEGRADES)
+            fix = advice.keep_up(*[_OWN_FAULTS] * first.on_cpus)
+            yield of_memory.LOST_FAULTS(share=lost, fix=fix, worse=lost >= _LOST_DEGRADES)
         guessed = sum(one.guessed_faults for one in self._rounds) / (self._faults or 1)
         stackless = sum(one.stackless_faults for one in self._rounds) / (self._faults or 1)
         if guessed > _GUESSED_NOTED or stackless > _STACKLESS_NOTED:
-            yield of_memory.FAULT_BURSTS(share=min(guessed + stackless, 1))
-        if (rate := self._faults / (self._seconds or 1)) > _COSTLY_FAULTS_PER_SECOND:
-            yield of_memory.FREQUENT_FAULTS(rate=rate)
+            fix = _SMALLER_STACKS if first.copies_stacks else advice.keep_up()
+            yield of_memory.FAULT_BURSTS(share=min(guessed + stackless, 1), fix=fix)
 
 
 def _course(rounds: Sequence[MemoryNotes]) -> str:

@@ -94,6 +94,10 @@ class Probes:
         for event in self._logs:
             syscalls.switch_event(event, True)
 
+    def faults_counted(self) -> int:
+        """Those that the log had no room for too."""
+        return sum(U64.unpack(os.read(event, U64.size))[0] for event in self._logs)
+
     def turn_to(self, period: int) -> None:
         """A switch reaches inherited events, and keeps their counts; a new period does neither."""
         if period == self.period:

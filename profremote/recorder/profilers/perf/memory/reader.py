@@ -74,6 +74,7 @@ class FaultReader:
         self._extras = struct.Struct(f"={len(probes.extras)}Q")
         self._after_copy = 16 if self._layout.sample_type & DATA_SRC else 8
         self._unapplied: list[Run] = []
+        self._told_lost = self._overflows = 0
         self._on_probation: deque[_Sample] = deque()
         self._numbers = itertools.count()
         self._survival = 1.0
@@ -146,6 +147,7 @@ class FaultReader:
             if has_gap:
                 self._fill_gap(taken, logs[-1], last_ns, emptied_ns)
             samples += taken
+        lost = self._count_entries(logs)
         for sample in sorted(samples, key=lambda one: one.claim.time_ns):
             self.claims[sample.pid].add(sample.claim)
             self._on_probation.append(sample)
@@ -157,7 +159,7 @@ class FaultReader:
         waiting, until_ns = self._on_probation, time.monotonic_ns() - probation_ns
         while waiting and waiting[0].claim.time_ns <= until_ns:
             self._judge(waiting.popleft())
-        self._steer(logs)
+        self._steer(sum(map(len, logs)) + lost)
         self.spool.flush_if_due()
 
     def _take_samples(
@@ -215,12 +217,20 @@ class FaultReader:
         self.samples += 1
         self.spool.add(claim.time_ns, weights + record, stack)
 
-    def _steer(self, logs: list[FaultLog]) -> None:
+    def _count_entries(self, logs: list[FaultLog]) -> int:
+        """Returns how many more are known to be lost. The kernel tells of a loss only with the
+        next entry on that CPU, which may never come."""
+        taken = self.entries - self.lost_entries + sum(map(len, logs))
+        self._told_lost += sum(log.lost for log in logs)
+        lost = max(self.lost_entries, self._told_lost)
+        if (overflows := sum(one.log.overflows for one in self._probes.rings)) > self._overflows:
+            self._overflows, lost = overflows, max(lost, self._probes.faults_counted() - taken)
+        more = lost - self.lost_entries
+        self.entries, self.lost_entries = taken + lost, lost
+        return more
+
+    def _steer(self, entries: int) -> None:
         own = sum(len(run.addresses) for run in self._unapplied)
-        lost = sum(log.lost for log in logs)
-        entries = sum(map(len, logs)) + lost
-        self.lost_entries += lost
-        self.entries += entries
         now = time.monotonic()
         fading, self._read_at = math.exp((self._read_at - now) / _RATE_SECONDS), now
         cost = own * (self._survival + (1 - self._survival) * _THINNED_COST)

@@ -39,6 +39,8 @@ class MemoryNotes:
     scope: str = ""
     """In words."""
     sees_kernel: bool = True
+    on_cpus: bool = False
+    copies_stacks: bool = False
     held: list[tuple[int, int]] = field(default_factory=list)
     """The number of a sample, and bytes."""
     freed: list[tuple[int, bool]] = field(default_factory=list)
@@ -97,7 +99,7 @@ class MemoryRecording:
                 code="profiler_failed",
             ) from None
         scope = Scope(CPU if on_cpus else PROCESS).describe("faults")
-        self.notes = MemoryNotes(scope, probes.sees_kernel)
+        self.notes = MemoryNotes(scope, probes.sees_kernel, on_cpus, bool(probes.copied))
         self._kin: dict[int, tuple[bool, float]] = {}
         """Whether a process that the tracker has yet to see is the target's, and until when."""
         is_ours = self._is_ours if on_cpus else lambda pid: pid != target.keeper
@@ -234,12 +236,14 @@ class MemoryRecording:
         notes.giving_back = [one.process.pid for one in counted if one.gives_back]
         notes.held = [pair for look in looks for pair in look.held.items()]
         notes.freed = [pair for look in looks for pair in look.freed.items()]
+        refused = [one for one in self._living.values() if one.refused]
         notes.grown = sum(look.grown.private for look in looks)
+        notes.grown += sum(one.unseen_growth for one in refused)  # Anyone may see its size.
         notes.gained = sum(max(look.grown.private, 0) for look in looks)
         notes.shared_grown = max((look.grown.shared for look in looks), default=0)
         notes.files_grown = max((look.grown.files for look in looks), default=0)
         notes.exited = list(map(_named, gone))
-        notes.refused = [_named(one) for one in self._living.values() if one.refused]
+        notes.refused = list(map(_named, refused))
         notes.faults, notes.longest_period = reader.faults, reader.longest_period
         notes.guessed_faults = reader.guessed_faults
         notes.stackless_faults = reader.stackless_faults
