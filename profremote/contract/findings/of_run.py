@@ -28,15 +28,12 @@ TARGET_STARTED = Kind(
 TOO_BRIEF_TO_JUDGE = Kind(
     "too_brief_to_judge",
     NOTE,
-    "{processes} with the name of one of the target's ended, or became another program, before it "
-    "could be seen whether they match, and so are not in the profile.",
-    "Give {--target} the program's bare name. One of under 15 bytes tells a process even after it "
-    "has ended.",
+    "{processes} with the name of one of the target's, such as {name}, ended or became another "
+    "program before it could be seen whether they match, and so are not in the profile.",
 )
 STARTS_LOST = TOO_BRIEF_TO_JUDGE.variant(
     "Processes and threads started so fast that the kernel dropped {events} about them. Brief "
     "ones that match may be missing from the profile.",
-    "Name their parent with {--pid}, or use {--all}.",
 )
 JOINED_LATE = Kind(
     "joined_late",
@@ -74,7 +71,8 @@ NO_NATIVE_REPORT = Kind(
 )
 NATIVE_REPORT_INCOMPLETE = NO_NATIVE_REPORT.variant("{name} is incomplete: {cause}.")
 NO_PERF_REPORT = NO_NATIVE_REPORT._replace(
-    fix="The other reports are whole. With {--keep-raw} you can run perf report yourself."
+    fix="The other reports are whole. With {--keep-raw} you can make it yourself: "
+    "`zcat perf.data.gz | perf report -i - --stdio --no-inline`."
 )
 MADE_WAY = Kind(
     "made_way",

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections.abc import Iterator, Mapping
 
 from profremote.contract.findings import GOOD, Finding, of_run
 from profremote.contract.options import Options
-from profremote.contract.wording import join, sentence, worded
+from profremote.contract.wording import join, option, sentence, worded
 from profremote.recorder.checks import advice
 from profremote.recorder.checks.cpu_time import format_ns
 from profremote.recorder.target import targets
 from profremote.recorder.target.accounting import Tracker
 from profremote.recorder.target.arrivals import Arrival, Tally
+from profremote.recorder.target.naming import Naming
 from profremote.system import procfs
 from profremote.system.limits import OWN_NAME
 from profremote.system.procfs import Process
@@ -88,11 +90,29 @@ def _of_newcomers(
     if tally.of_workload and not restarted:
         yield of_run.WORKLOAD_IN_TARGET(process=_named(tally.of_workload))
     if tally.unread:
-        yield of_run.TOO_BRIEF_TO_JUDGE(processes=plural(tally.unread, "process", "processes"))
+        yield too_brief(tally, options)
     elif tally.lost and tally.count:
-        yield of_run.STARTS_LOST(events=plural(tally.lost, "event"))
+        yield of_run.STARTS_LOST(events=plural(tally.lost, "event"), fix=_without_names(options))
     if late := list(_lateness(target, tally, options)):
         yield next((one for one in late if one.grade != GOOD), late[0])
+
+
+def too_brief(tally: Tally, options: Options) -> Finding:
+    name, fix = tally.unread_name, _without_names(options)
+    if Naming(name).sure_name:
+        fix = "Use " + option("target", shlex.quote(name))
+        fix += (" in place of " + option(options.what)) * (options.what != "target")
+        fix += ". That name alone tells a process even after it has ended."
+    processes = plural(tally.unread, "process", "processes")
+    return of_run.TOO_BRIEF_TO_JUDGE(processes=processes, name=name, fix=fix)
+
+
+def _without_names(options: Options) -> str:
+    """How to have processes in the profile that nobody has judged."""
+    must_go = [options.what, *["wait_for_target"] * bool(options.wait_for_target)]
+    fix = worded("Name their parent with {--pid}")
+    fix += worded(", or use {--all},") * advice.accepts(options, all=True, **dict.fromkeys(must_go))
+    return fix + " in place of " + join(" and ", map(option, must_go)) + "."
 
 
 def _lateness(target: Tracker, tally: Tally, options: Options) -> Iterator[Finding]:

@@ -6,14 +6,14 @@ import time
 from typing import Callable
 
 from profremote.contract import messages
-from profremote.contract.findings import of_run
 from profremote.contract.options import Options
 from profremote.errors import ProfremoteError
+from profremote.recorder.checks.changes import too_brief
 from profremote.recorder.session.control import Control
 from profremote.recorder.target import targets
 from profremote.recorder.target.accounting import Tracker
+from profremote.recorder.target.arrivals import Tally
 from profremote.system import procfs
-from profremote.text import plural
 from profremote.units import format_duration
 
 _CPU_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.02, 0.25
@@ -35,7 +35,7 @@ def await_target(
         if target.living or newcomers.came.is_set():
             return True
         if (left := deadline - time.monotonic()) <= 0:
-            raise _never_came(options, limit, newcomers.tally.unread)
+            raise _never_came(options, limit, newcomers.tally)
         pause = max(_SHORTEST_PAUSE, (time.thread_time() - began) / _CPU_SHARE)
         tick()
         if newcomers.came.wait(min(left, _LONGEST_PAUSE, left if newcomers.is_prompt else pause)):
@@ -44,11 +44,11 @@ def await_target(
     return False
 
 
-def _never_came(options: Options, limit: str, unread: int) -> ProfremoteError:
+def _never_came(options: Options, limit: str, tally: Tally) -> ProfremoteError:
     cause = targets.no_match(options, procfs.processes())
     fix = cause.fix + " The workload begins only once the target runs." * options.has_workload
     message = f"The target did not start within {limit}. {cause.message}"
-    if unread:
-        brief = of_run.TOO_BRIEF_TO_JUDGE(processes=plural(unread, "process", "processes"))
-        message, fix = f"{message} {brief.message}", f"{brief.fix} {fix}"
+    if tally.unread:
+        brief = too_brief(tally, options)
+        message, fix = message + " " + brief.message, brief.fix + " " + fix
     return ProfremoteError(message, fix, code=cause.code)

@@ -76,6 +76,7 @@ class Tally:
     """How long the first had run before its waits were recorded."""
     unread: int = 0
     """Those with a name of the target's that ended before they could be judged."""
+    unread_name: str = ""
     lost: int = 0
     """The feed's events, of any process."""
 

@@ -244,6 +244,7 @@ class Newcomers:
             self._admit(Arrival(pid, event.name, exec_ns), process, origin)
         elif not (process and _runs(process) and criterion.fits(process)):
             self.tally.unread += 1
+            self.tally.unread_name = event.name
 
     def _consider(self, process: Process) -> bool:
         """Whether that is settled for good."""
