@@ -29,6 +29,7 @@ _UNSAMPLED_NOTED, _UNSAMPLED_DEGRADES = 0.02, 0.05
 _PULLED_POINTS, _PULLED_NOTED = 9, 3  # See docs/verdict.md.
 _PULLING_PERIOD_NS, _PULLED_SWITCHES_A_SECOND = 700_000, 5000
 _FASTEST_ADVISED = 4000
+_TOO_FAST = of_samples.THROTTLED, of_samples.LOST_SAMPLES, of_samples.RATE_LOWERED
 
 
 def check_margin(capture: Capture, usage: Usage | None, options: Options) -> Iterator[Finding]:
@@ -61,7 +62,8 @@ def check_margin(capture: Capture, usage: Usage | None, options: Options) -> Ite
         if column:
             whole = plural(profile.sample_count, "sample")
             samples = f"only {count:,} of the {whole} taken while threads ran"
-        fix = _more_samples(options, worth, bool(usage and usage.hardly_ran))
+        at_its_limit = any(one.is_a(*_TOO_FAST) for one in capture.profile.verdict.findings)
+        fix = _more_samples(options, worth, at_its_limit or bool(usage and usage.hardly_ran))
         yield of_samples.FEW_SAMPLES(
             samples=samples, margin=margin, fix=fix, worse=worth < ENOUGH_SAMPLES
         )
@@ -144,11 +146,14 @@ def _weight_that_may_pull(profile: Profile, column: int, usage: Usage | None) ->
     return sum(weight for weight in profile.samples.weights[column] if weight < _PULLING_PERIOD_NS)
 
 
-def _more_samples(options: Options, worth: float, hardly_ran: bool) -> str:
+def _more_samples(options: Options, worth: float, no_faster: bool) -> str:
     fix = _longer(options)
     if not options.has_trigger:  # A schedule refuses the two together.
         rounds = math.ceil(2 * options.repeat * PLENTY_OF_SAMPLES / (worth or 1))
         fix += ", or " + option("repeat", min(rounds, 1000))
-    if not hardly_ran and (0 < options.frequency < _FASTEST_ADVISED or options.lookback):
+    may_rise = 0 < options.frequency < _FASTEST_ADVISED and advice.accepts(
+        options, frequency=options.frequency + 1
+    )
+    if not no_faster and (may_rise or options.lookback):
         fix += worded(", or a higher {--frequency}")
     return fix + "."

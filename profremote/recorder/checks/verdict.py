@@ -55,6 +55,11 @@ def _why_no_samples(
     elapsed = format_ns(usage.elapsed_ns)
     if journal.workload_status and usage.cpu_ns < _LEAST_JUDGED_NS:
         return f"the {_work(journal)} failed after {elapsed}", "Correct it, and record again."
+    for finding in capture.profile.verdict.findings:
+        if finding.is_a(of_run.PARTLY_READ):
+            return "the profiler's data could not be read", finding.fix
+        if finding.is_a(of_samples.LOST_SAMPLES) and usage.cpu_ns >= _MOST_IDLE_NS:
+            return "they were dropped while the profiler was held up", finding.fix
     if HELD in capture.profile.metrics:
         cause = f"the target touched no fresh memory during the {elapsed} of the recording"
         return cause, "Record for longer, or while it grows."

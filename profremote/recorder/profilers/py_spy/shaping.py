@@ -23,7 +23,7 @@ from profremote.profile.model import (
 )
 from profremote.recorder.profilers.base import Window
 from profremote.recorder.profilers.helpers import pack
-from profremote.recorder.profilers.py_spy.output import Stack
+from profremote.recorder.profilers.py_spy.output import Stack, View
 from profremote.recorder.profilers.py_spy.spies import COMMAND, VIEW_FLAGS, Watch, views_of
 from profremote.recorder.profilers.py_spy.weighing import TORN, WITHOUT_GIL, Row, rows_of
 from profremote.text import plural
@@ -112,14 +112,21 @@ def findings(watches: Sequence[Watch], rows: Sequence[Row], options: Options) ->
         yield of_python.TORN_READS(
             share=share, frame=TORN[0].function, worse=share >= _TORN_DEGRADES
         )
-    lags = (
-        view.lag_seconds * NS_PER_SECOND / (watch.account.span[1] - watch.account.span[0] or 1)
-        for watch in watches
-        for view in watch.views.values()
-    )
-    if (share := min(max(lags, default=0), 1)) >= _NOTED:
-        rate = max(min(watch.rate for watch in watches) // 2, 1)
+    paces = [_pace(watch, view) for watch in watches for view in watch.views.values()]
+    if (share := max((lag for lag, _ in paces), default=0)) >= _NOTED:
+        rate = max(int(min(kept for _, kept in paces) / 2), 1)
         yield of_python.FELL_BEHIND(share=share, rate=rate, worse=share >= _DEGRADES)
+
+
+def _pace(watch: Watch, view: View) -> tuple[float, float]:
+    """The share of the time by which it fell behind, and the rate that it kept."""
+    seconds = (watch.account.span[1] - watch.account.span[0] or 1) / NS_PER_SECOND
+    lag = min(view.lag_seconds / seconds, 1)
+    kept = watch.rate * (1 - lag)  # At best: it last told of its lag some time before the end.
+    at_work_ns = sum(one.running_ns + one.preempted_ns for one in watch.account.threads)
+    if lag and (reads := sum(map(len, view.stacks.values())) + view.errors) and at_work_ns:
+        kept = min(kept or watch.rate, reads / min(at_work_ns / NS_PER_SECOND, seconds))
+    return lag, kept
 
 
 def failure(watches: Iterable[Watch]) -> str:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from profremote.contract.findings import of_samples
 from profremote.contract.options import Options
 from profremote.profile.model import (
     CPU_TIME,
@@ -198,3 +199,22 @@ def test_slow_waking_is_named_only_where_the_switches_can_explain_the_gap(switch
     [finding] = cpu_time.check_cpu_time(capture, usage, Options())
     assert cause in finding.message
     assert finding.grade == grade
+
+
+def test_samples_that_were_all_dropped_are_not_blamed_on_the_timer():
+    profile = sampled(0)
+    profile.verdict.findings.append(of_samples.LOST_SAMPLES(share=1, records="9", fix="Wait."))
+    found = findings(profile, 900)["no_samples"]
+    assert ("dropped" in found.message, found.fix) == (True, "Wait.")
+
+
+def test_no_higher_rate_is_advised_than_the_profiler_takes_or_keeps():
+    def advises_it(rate, *earlier):
+        profile = sampled(100)
+        profile.verdict.findings += earlier
+        options = Options.resolve({"target": "db", "profiler": "py-spy", "frequency": rate})
+        return "--frequency" in findings(profile, 100, options=options)["few_samples"].fix
+
+    assert advises_it(500)
+    assert not advises_it(1000)
+    assert not advises_it(500, of_samples.THROTTLED(times="9 times", fix="Slow down."))
