@@ -6,7 +6,7 @@ from profremote.contract.findings import of_samples as samples
 
 _USE_PERF = "Use {--profiler perf}."
 _SEES_LIBRARIES = "Use {--profiler perf}, which sees libraries too."
-_SLOWER = "Lower {--frequency}, or raise the count in {--event}."
+_SLOWER = "Lower {--frequency}."
 
 # gprof
 NOT_INSTRUMENTED = Kind(
@@ -35,6 +35,7 @@ UNMATCHED_GMON_DATA = Kind(
     "Record with sudo, so that the kernel tells which program each process ran, and do not rebuild "
     "meanwhile.",
 )
+UNMATCHED_AS_ROOT = UNMATCHED_GMON_DATA._replace(fix="Record again, and do not rebuild meanwhile.")
 FORKED_WITHOUT_EXEC = Kind(
     "forked_without_exec",
     NOTE_OR_FLAW,
@@ -104,7 +105,7 @@ TIMER_CHANGED = PROFILER_WARNING.variant(
 )
 
 # oprofile
-BAD_END = run.PROFILER_FAILED.variant("oprofile did not end in good order: {cause}.", _USE_PERF)
+BAD_END = run.PROFILER_FAILED.variant("oprofile did not end in good order: {cause}.")
 UNCHECKED = Kind(
     "unchecked",
     FLAW,

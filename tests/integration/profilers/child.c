@@ -6,6 +6,7 @@
 //   library         spends its time in the C library
 //   killed          works, and is killed
 //   fork            works, and then so does a copy of it
+//   brood           works, and then has copies of it exit at once
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
@@ -62,6 +63,10 @@ int main(int count, char** words) {
         OWN(sixty)(1);
         if (fork()) wait(NULL);
         else OWN(ten)(5);
+    }
+    if (!strcmp(words[1], "brood")) {
+        OWN(sixty)(.7);
+        for (int left = 3; left-- && fork();) wait(NULL);
     }
     if (!strcmp(words[1], "library")) {
         char* memory = calloc(1, 1 << 20);

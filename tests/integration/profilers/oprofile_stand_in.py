@@ -2,7 +2,8 @@
 """operf, opcontrol, opreport and ophelp, for hosts that cannot run the real ones.
 
 It keeps their messages, signals and files. The reports are real ones of tests/programs/split.cpp,
-scaled to the CPU time that passed. /etc/oprofile-fault may hold `no_pmu` or `first_thread_only`.
+scaled to the CPU time that passed. /etc/oprofile-fault may hold `no_pmu`, `first_thread_only`,
+`bad_end`, `unreadable` or `no_call_graph`.
 """
 
 import glob
@@ -66,6 +67,8 @@ def operf():
     time.sleep(0.3)
     pid = WORDS[WORDS.index("--pid") + 1] if "--pid" in WORDS else "[0-9]*"
     sample(pid, lambda: print("operf: Profiler started", file=sys.stderr))
+    if FAULT == "bad_end":
+        sys.exit("operf-read process ended abnormally")
     print("\nProfiling done.", file=sys.stderr)
 
 
@@ -97,6 +100,8 @@ def opcontrol():
 def opreport():
     if "--version" in WORDS:
         return print("opreport: oprofile 1.5.0git compiled on a day")
+    if FAULT == "unreadable" or (FAULT == "no_call_graph" and "--callgraph" in WORDS):
+        sys.exit("opreport error: std::bad_alloc")
     only = [pid for word in WORDS if word.startswith("tgid:") for pid in word[5:].split(",")]
     files = SESSION.glob("samples/current")
     rows = [line.split() for file in files for line in file.read_text().splitlines()]

@@ -8,10 +8,10 @@ from tests.hosts import SUDO_USER
 class Result:
     """A finished run's folder for one host."""
 
-    def __init__(self, controller, host_name="db01", run="profiles/latest"):
+    def __init__(self, controller, host_name="db01", run="profiles/latest", status=0):
         self.folder = (controller.cwd / run / host_name).resolve()
         self.report = json.loads(
-            controller.profremote("report", self.folder, "--format", "json").stdout
+            controller.profremote("report", self.folder, "--format", "json", status=status).stdout
         )
         self.grade = self.report["verdict"]["grade"]
         self.findings = {one["code"]: one for one in self.report["verdict"]["findings"]}

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from profremote.contract.findings import Finding, of_profilers
+from profremote.recorder.checks.advice import is_root
 from profremote.recorder.checks.cpu_time import format_ns
 from profremote.recorder.profilers.gprof.matching import Harvest
 from profremote.recorder.profilers.gprof.watch import Life
@@ -87,9 +88,8 @@ def _forked(forks: list[Life], whole: int) -> Iterator[Finding]:
 def _unmatched(harvest: Harvest) -> Iterator[Finding]:
     if harvest.unmatched:
         reasons = listed((f"{path.name} ({why})" for path, _, why in harvest.unmatched), 3)
-        yield of_profilers.UNMATCHED_GMON_DATA(
-            files=plural(len(harvest.unmatched), "data file"), reasons=reasons
-        )
+        kind = of_profilers.UNMATCHED_AS_ROOT if is_root() else of_profilers.UNMATCHED_GMON_DATA
+        yield kind(files=plural(len(harvest.unmatched), "data file"), reasons=reasons)
 
 
 def _unseen(harvest: Harvest, gap: int, whole: int) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from profremote.contract.findings import Finding, Problem, of_files, of_profilers, of_samples
+from profremote.contract.findings import Finding, Kind, Problem, of_files, of_profilers, of_samples
 from profremote.contract.options import Options
 from profremote.contract.profilers import PROFILERS, oprofile_counts_kernel
 from profremote.contract.wording import worded
@@ -30,12 +30,6 @@ from profremote.system.procfs import Process
 
 NATIVE_REPORT, RAW_DATA = PROFILERS["oprofile"].native_report, PROFILERS["oprofile"].raw_data
 _CLOCK_TOLERANCE = 0.4  # The clock speed varies with load and temperature.
-_BLIND_SPOTS = worded(
-    "operf can miss a busy thread, above all one that starts after it. "
-    "Record with sudo and {--scope cpu}, or use {--profiler perf}."
-)
-_SILENCE = "A virtual machine's counters may never fire. " + _BLIND_SPOTS
-_REBUILD = worded("Build with -fno-omit-frame-pointer, or use {--profiler perf}.")
 _ONLY_AS_ROOT = "This kernel gives operf callers only as root: record with sudo."
 
 
@@ -157,19 +151,20 @@ class Oprofile(Profiler):
         findings = profile.verdict.findings
         if profile.estimated:
             findings[:] = [one for one in findings if not one.is_a(of_files.NO_STACKS)]
-        no_stacks = _ONLY_AS_ROOT if notes.flat else _REBUILD
-        findings[:] = helpers.with_fixes(findings, {of_files.NO_STACKS: no_stacks})
-        findings += (of_profilers.BAD_END(cause=failure) for failure in notes.failures[:1])
+        findings[:] = helpers.with_fixes(findings, self._fixes())
+        use_perf = advice.use_perf(self.options) + "."
+        findings += (of_profilers.BAD_END(cause=one, fix=use_perf) for one in notes.failures[:1])
         if CPU_TIME not in profile.metrics and not self.options.event:
             findings.append(of_profilers.UNCHECKED())
         binaries = identify_modules(profile)
-        return Capture(profile, binaries, time_tolerance=_CLOCK_TOLERANCE, fix_for_silence=_SILENCE)
+        silence = "A virtual machine's counters may never fire. " + self._blind_spots()
+        return Capture(profile, binaries, time_tolerance=_CLOCK_TOLERANCE, fix_for_silence=silence)
 
     def read_with_new_symbols(self, windows: Sequence[Window], capture: Capture) -> Capture:
         return self.read(windows)
 
     def amend(self, findings: list[Finding], capture: Capture) -> list[Finding]:
-        return helpers.with_fixes(findings, {of_samples.MISSING_CPU_TIME: _BLIND_SPOTS})
+        return helpers.with_fixes(findings, {of_samples.MISSING_CPU_TIME: self._blind_spots()})
 
     def write_own_files(self, results: Path, new_symbols: bool) -> list[Finding]:
         sessions = self._notes.sessions
@@ -189,6 +184,29 @@ class Oprofile(Profiler):
             if answer.output or answer.failed:
                 sections.append((session.name if len(sessions) > 1 else "", answer))
         return helpers.write_native_report(results / NATIVE_REPORT, sections)
+
+    def _fixes(self) -> dict[Kind, str]:
+        """For what reading the sessions finds. perf does not know oprofile's events."""
+        use_perf = advice.use_perf(self.options)
+        rebuild = use_perf + ", or build with -fno-omit-frame-pointer."
+        slower = worded("Raise the count in {--event}.")
+        if not self.options.event:
+            slower = worded("Give a lower {--frequency}.")
+        return {
+            of_files.NO_STACKS: _ONLY_AS_ROOT if self._notes.flat else rebuild,
+            of_profilers.OPREPORT_FAILED: use_perf + ".",
+            of_profilers.NO_CALL_GRAPH: use_perf + ", or record fewer processes.",
+            of_profilers.LOST_BY_OPROFILE: slower,
+            of_profilers.SLOWED: slower,
+        }
+
+    def _blind_spots(self) -> str:
+        fix = "operf can miss a busy thread, above all one that starts after it. "
+        fix += advice.use_perf(self.options)
+        if any(session.pid for session in self._notes.sessions):
+            fix += ", or record with " + "sudo and " * (not advice.is_root())
+            fix += worded("{--scope cpu}")
+        return fix + "."
 
     def _start_operfs(self, target: Tracker) -> list[str]:
         """operf cannot be paused, so it starts only now."""
