@@ -3,6 +3,9 @@ WORKERS ?= 3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 USUAL = --ignore tests/machines --ignore tests/quiet -m 'not slow' $(ARGS)
+BY_FILE = --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+SIDE_BY_SIDE = --jobs 4 --output-sync=line --no-print-directory
+FOR_TESTS = images node_modules/.stamp .venv/newest-ansible.stamp
 # Test hosts share this machine's CPUs and timers, so one test's load can spoil another's profile.
 FAILED_ALONE = --last-failed --last-failed-no-failures none --exitfirst --verbose
 
@@ -18,16 +21,16 @@ demo: setup ## Profile a small bundled service on this machine
 bench: images ## Measure profremote beside its baselines (needs root and a quiet machine)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-test: test-setup ## Set everything up, lint, and run all but the slowest tests (needs root)
-	$(MAKE) lint
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --durations 15 $(USUAL) || \
+test: ## Set everything up, lint, and run all but the slowest tests (needs root)
+	$(MAKE) $(SIDE_BY_SIDE) $(FOR_TESTS) lint
+	$(BIN)/pytest $(BY_FILE) --durations 15 $(USUAL) || \
 		{ [ $$? = 1 ] && $(BIN)/pytest $(FAILED_ALONE) $(USUAL); }
 	@# Status 5 means that ARGS chose none of these.
 	$(BIN)/pytest --durations 5 tests/quiet $(ARGS) || case $$? in \
 		1) $(BIN)/pytest $(FAILED_ALONE) tests/quiet $(ARGS) ;; 5) ;; *) false ;; esac
 
 test-slow: test-setup ## Run the host tests that take longest (needs root)
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile -m slow tests/integration $(ARGS)
+	$(BIN)/pytest $(BY_FILE) -m slow tests/integration $(ARGS)
 
 test-machines: images ## Run the tests on emulated aarch64 guests, one at a time (needs root)
 	$(BIN)/pytest --durations 15 tests/machines $(ARGS)
@@ -56,10 +59,10 @@ specs: .venv/dev.stamp ## Bring the roles' argument specifications into line wit
 setup: .venv/run.stamp ## Install profremote into .venv
 
 test-setup: ## Install all that the tests need, and build the test hosts' images
-	$(MAKE) setup
-	$(MAKE) --jobs 3 images node_modules/.stamp .venv/newest-ansible.stamp
+	$(MAKE) $(SIDE_BY_SIDE) $(FOR_TESTS)
 
-packages:
+# After the virtual environment, which may need apt too.
+packages: | .venv/bin/pip
 	scripts/install-packages.sh $$(grep -v '^#' scripts/test-packages.txt)
 
 images: packages .venv/dev.stamp
@@ -89,7 +92,7 @@ constraints: ## Pin the versions that a fresh installation gets today
 		--python-version 3.13 --ignore-requires-python --only-binary :all: ansible-core
 	touch $@
 
-node_modules/.stamp: package.json
+node_modules/.stamp: package.json | .venv/bin/pip
 	command -v npm > /dev/null || scripts/install-packages.sh npm
 	npm install --no-audit --no-fund
 	touch $@

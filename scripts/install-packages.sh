@@ -17,6 +17,8 @@ done
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 apt="$sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300"
+# A machine that is thrown away after the run needs no file synced to its disk.
+[ -z "${CI:-}" ] || apt="$apt -o Dpkg::Options::=--force-unsafe-io"
 echo "Installing$missing"
 # An unrelated source that cannot be reached is no reason to stop.
 $apt update || true

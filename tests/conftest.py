@@ -1,9 +1,11 @@
 import contextlib
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import settings
 
+from profremote.profile.bulk import collect_seldom
 from tests import hosts
 from tests.hosts.host import CLOSED_ARCHIVE
 from tests.programs import build_busy
@@ -13,6 +15,16 @@ os.environ["DEBUGINFOD_URLS"] = ""
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+collect_seldom()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """xdist's own order, by the number of tests, but with the short unit tests at the end, so
+    that no worker idles while another has a long file left."""
+    if hasattr(config, "workerinput"):
+        counts = Counter(item.path for item in items)
+        items.sort(key=lambda item: (item.nodeid.startswith("tests/unit/"), -counts[item.path]))
 
 
 @pytest.fixture(scope="session")
@@ -68,11 +80,16 @@ def host(start_host):
     return start_host()
 
 
+@pytest.fixture(scope="session")
+def cache_home(tmp_path_factory):
+    """For controllers to share, or each would pack the recorder anew."""
+    return str(tmp_path_factory.getbasetemp() / "cache")
+
+
 @pytest.fixture
-def controller(hosts_available, tmp_path, tmp_path_factory):
+def controller(hosts_available, tmp_path, cache_home):
     controller = hosts.Controller(tmp_path / "controller")
-    # Or each test would pack the recorder anew.
-    controller.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+    controller.env["XDG_CACHE_HOME"] = cache_home
     return controller
 
 

@@ -13,7 +13,8 @@ def hosts(start_module_host, start_busy):
 
 
 @pytest.fixture
-def site(hosts, tmp_path):
+def site(hosts, tmp_path, cache_home):
     site = Site(new_controller(tmp_path), *hosts)
+    site.controller.env["XDG_CACHE_HOME"] = cache_home
     yield site
     site.wipe()
