@@ -97,4 +97,4 @@ def controller(hosts_available, tmp_path, cache_home):
 def start_busy(tmp_path_factory):
     """`start_busy(host)` runs the service `busy`, whose time goes to `churn`, and gives its pid."""
     program = build_busy(tmp_path_factory.mktemp("busy"))
-    return lambda host: host.start(host.put("/usr/local/bin/busy", program), user=hosts.PLAIN_USER)
+    return lambda host: host.spin(host.put("/usr/local/bin/busy", program), user=hosts.PLAIN_USER)

@@ -67,7 +67,7 @@ class Archives:
         signed = "[signed-by=/usr/share/keyrings/ours.asc]"
         host.put("/etc/apt/sources.list", f"deb {signed} {main} {suite} main\n")
         host.run("apt-get update && apt-get install -y ledgerd=3:1-1")
-        return host.start("/usr/sbin/ledgerd")
+        return host.spin("/usr/sbin/ledgerd")
 
     def set_up_rpm(self, host, manager: str, *more: Path, debug_address: str = "") -> int:
         """Turns a Debian host with dnf or zypper into one that is managed by it, as above."""
@@ -85,7 +85,7 @@ class Archives:
         self.add_repository(host, manager, debug, debug_address or f"{self.address}/debug")
         host.run(["rpm", "--import", "/etc/pki/ours.asc"])
         host.run(["rpm", "--install", *(host.put(f"/opt/{one.name}", one) for one in programs[:2])])
-        return host.start("/usr/sbin/ledgerd")
+        return host.spin("/usr/sbin/ledgerd")
 
     def add_repository(self, host, manager: str, name: str, address: str, **settings) -> None:
         """A disabled one, as debug repositories are, unless `settings` say otherwise."""

@@ -21,6 +21,16 @@ def release(site):
     site.unpack_release()
 
 
+@pytest.fixture
+def nothing_to_record(site):
+    """The old watchers would keep `busy` at full speed, though their alarm stays off."""
+    for host in site.hosts:
+        host.run("pkill -STOP -x busy")
+    yield
+    for host in site.hosts:
+        host.run("pkill -CONT -x busy")
+
+
 def read(path):
     return json.loads(path.read_text())
 
@@ -29,6 +39,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.glob("2*/*")}
 
 
+@pytest.mark.usefixtures("nothing_to_record")
 def test_old_schedules_are_listed_and_their_runs_join_the_old_history(site):
     listing = site.ask("schedule", "list")
     assert_same_fields("schedule list", listing)
@@ -60,6 +71,7 @@ def test_old_schedules_are_listed_and_their_runs_join_the_old_history(site):
         assert not list(host.path(f"{SCHEDULES}/yearly/results").glob("*/*"))
 
 
+@pytest.mark.usefixtures("nothing_to_record")
 def test_a_result_that_was_left_completes_its_old_run_folder(site):
     folder = site.cwd / "profiles/cut"
     assert not read(folder / "run.json")["complete"]
@@ -114,6 +126,7 @@ def test_an_old_job_makes_way_for_todays_run(site):
     assert read(site.history(host, "alarm") / "latest/summary.json")["trigger"]
 
 
+@pytest.mark.usefixtures("nothing_to_record")
 def test_removing_old_schedules_keeps_their_runs(site):
     for name in ("alarm", "daily", "yearly"):
         removed = site.ask("schedule", "remove", name)
@@ -122,6 +135,7 @@ def test_removing_old_schedules_keeps_their_runs(site):
     assert_all_is_fetched_and_gone(site)
 
 
+@pytest.mark.usefixtures("nothing_to_record")
 def test_clean_removes_old_schedules_and_keeps_their_runs(site):
     cleaned = site.ask("clean")
     assert_same_fields("clean", cleaned)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from tests.hosts.images import CACHE, ENVIRONMENT, FILES, enter_command
+from tests.hosts.spinners import Spinners
 
 SUDO_USER = "deploy"  # sudo without a password
 PASSWORD_USER = "guarded"  # sudo asks for PASSWORD, which also logs in
@@ -93,7 +94,13 @@ class Host:
     def __exit__(self, *_) -> None:
         self.stop()
 
+    @functools.cached_property
+    def spinners(self) -> Spinners:
+        return Spinners(self.path("/proc"))
+
     def stop(self) -> None:
+        if "spinners" in vars(self):
+            self.spinners.release()
         if self._keeper:
             self._keeper.stdin.close()
             self._keeper.wait()
@@ -140,6 +147,11 @@ class Host:
             ),
             f"{line} to start",
         )
+        return pid
+
+    def spin(self, command: Command, **arguments: str) -> int:
+        """`start`, for a program that is busy only in order to be profiled; see spinners.py."""
+        self.spinners.hold_back(pid := self.start(command, **arguments))
         return pid
 
     def put(self, path: str, content: str | bytes | Path, *, mode: int | None = None) -> str:

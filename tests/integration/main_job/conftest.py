@@ -37,13 +37,14 @@ def run(db01, run_on):
 
 @pytest.fixture
 def start(db01):
-    """`db01.start`, for programs that end with the test."""
+    """`db01.spin`, for programs that end with the test."""
     pids = []
 
     def start_one(command, **arguments):
-        pids.append(db01.start(command, **arguments))
+        pids.append(db01.spin(command, **arguments))
         return pids[-1]
 
     yield start_one
     if pids:
+        db01.spinners.release()
         db01.run(["kill", "-KILL", *pids], check=False)

@@ -40,7 +40,7 @@ def test_a_unit_has_its_processes_and_their_children(start_host, run_on, split):
     host = start_host(systemd=True)
     host.put("/usr/local/bin/shares", split)
     host.run(["systemd-run", "--unit=ledger", "sh", "-c", "while shares 100; do :; done"])
-    stranger = host.start(f"shares {FOR_EVER}")
+    stranger = host.spin(f"shares {FOR_EVER}")
     run = run_on(host, "--unit", "ledger", "--duration", "1500ms")
     assert run.sampled("process").most_common(1)[0][0] == "shares"
     assert stranger not in run.sampled("pid")

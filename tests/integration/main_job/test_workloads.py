@@ -11,7 +11,7 @@ from tests.integration.main_job.support import QUICK, Run, Untouched
 @pytest.fixture(scope="module")
 def service(db01):
     db01.run("sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth")
-    db01.start("shares 100000000")
+    db01.spin("shares 100000000")
     return ("--target", "shares")
 
 

@@ -30,7 +30,7 @@ def start_split(shop):
     pids = []
 
     def start():
-        pids.append(shop.start("/opt/plain/split 1000000", user="plain"))
+        pids.append(shop.spin("/opt/plain/split 1000000", user="plain"))
         return pids[-1]
 
     yield start

@@ -72,7 +72,7 @@ class Site:
             names = (f"{name}=3:{version}-1" for name in ("ledgerd", "ledgerd-tools"))
             self.host.run(["zypper", "-n", "install", "--oldpackage", *names])
         self.host.run(["kill", self.pid])
-        self.pid = self.host.start("/usr/sbin/ledgerd")
+        self.pid = self.host.spin("/usr/sbin/ledgerd")
 
     def daemon_pids(self):
         return [process.pid for process in self.host.processes() if process.name == "ledgerd"]

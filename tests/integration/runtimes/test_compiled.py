@@ -60,7 +60,7 @@ def test_a_replaced_program_and_a_deleted_library_are_named_as_they_run(host, ru
     linked = ("-DCALLED=old_library", f"-L{tmp_path}", "-lshop")
     host.put("/usr/lib/libshop.so", library)
     host.put("/usr/bin/shop", build_c(tmp_path / "old", "old_program", *linked))
-    pid = host.start("/usr/bin/shop", user=PLAIN_USER)
+    pid = host.spin("/usr/bin/shop", user=PLAIN_USER)
     host.run(f"until grep -q libshop /proc/{pid}/maps; do sleep 0.1; done; rm /usr/lib/libshop.so")
     host.put("/usr/bin/shop", build_c(tmp_path / "new", "new_program"))
     run = run_on(host, "--target", "shop", "--duration", "1s")

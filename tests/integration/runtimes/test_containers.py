@@ -67,14 +67,21 @@ def db01(hosts_available, builds):
 @pytest.fixture
 def podman(db01):
     """Starts a container, and gives its id."""
-    yield lambda words: db01.run(f"podman run --detach --rm {words}").stdout.strip()
+
+    def start(words):
+        container = db01.run(f"podman run --detach --rm {words}").stdout.strip()
+        db01.spinners.hold_back(*map(int, db01.run("pgrep -x shop", check=False).stdout.split()))
+        return container
+
+    yield start
+    db01.spinners.release()
     db01.run("podman rm --all --force --time 0", check=False)
 
 
 def test_names_come_from_the_container_even_once_it_is_removed(db01, podman, builds, run_on):
     podman(f"--name web localhost/shop {SHOP}")
     podman(f"--name other localhost/shop {SHOP}")
-    on_the_host = db01.start(SHOP)
+    on_the_host = db01.spin(SHOP)
     pid = int(db01.run("podman inspect --format '{{.State.Pid}}' web").stdout)
     workload = ("--workload-cmd", "sleep 1; sudo podman rm --force --time 0 web")
     run = run_on(db01, "--container", "web", *workload)
@@ -129,7 +136,7 @@ def test_what_joins_a_container_and_one_made_anew_under_its_name(db01, podman, r
 
 def test_target_finds_a_program_on_the_host_and_in_a_container(db01, podman, run_on, controller):
     container = podman(f"--name web localhost/shop {SHOP}")
-    on_the_host = db01.start(SHOP)
+    on_the_host = db01.spin(SHOP)
     run = run_on(db01, "--target", "shop", "--duration", "1s", "--no-native-report")
     assert set(list(run.shares())[:2]) == {"on_the_host", "in_the_container"}
 

@@ -45,9 +45,11 @@ def start(db01):
             pids.append(db01.start(line, user=PLAIN_USER, log=f"/srv/{number}.log"))
         for number in range(len(commands)):
             await_warmth(db01, f"/srv/{number}.log")
+        db01.spinners.hold_back(*pids)
         return pids
 
     yield start_all
+    db01.spinners.release()
     db01.run(["kill", "-KILL", *pids], check=False)
     db01.run("rm -rf /srv/*.log /tmp/* /tmp/.java_pid*")
 

@@ -61,8 +61,10 @@ def serving(host, kind="", command="python3 /srv/service.py"):
     try:
         favour(host, pid)
         await_warmth(host, "/srv/log")
+        host.spinners.hold_back(pid)
         yield pid
     finally:
+        host.spinners.release()
         host.run(["kill", "-KILL", "--", f"-{pid}"], check=False)
 
 

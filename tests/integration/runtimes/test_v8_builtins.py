@@ -24,6 +24,7 @@ def test_stacks_pass_through_the_built_in_functions(start_host, run_on, need, pe
     flags = "--no-turbo-inlining --perf-basic-prof --interpreted-frames-native-stack"
     pid = host.start(f"env --chdir /tmp {NODE} {flags} /srv/sorter.js {FOREVER}", log="/srv/log")
     await_warmth(host, "/srv/log")
+    host.spinners.hold_back(pid)
     code = [line for line in host.read(f"/proc/{pid}/maps").splitlines() if " r-xp " in line]
     loads = {int(one.split("-")[0], 16) - int(one.split()[2], 16) for one in code if NODE in one}
     assert len(loads) == 2

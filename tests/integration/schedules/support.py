@@ -27,7 +27,7 @@ class Site:
         self.start_service()
 
     def start_service(self) -> None:
-        self.pid = self.host.start(["/usr/local/bin/moody", MOOD], user=PLAIN_USER)
+        self.pid = self.host.spin(["/usr/local/bin/moody", MOOD], user=PLAIN_USER)
 
     def stop_service(self) -> None:
         self.host.run(["kill", self.pid])

@@ -132,7 +132,7 @@ def test_a_large_download_is_asked_about_at_a_terminal(
 def test_the_login_users_server_and_proxy_cross_sudo(folder, controller, start_host, program):
     host = start_host()
     host.put(BINARY, program.stripped, mode=0o755)
-    host.start([BINARY, "600000"])
+    host.spin([BINARY, "600000"])
     controller.write_inventory(host)
     behind_proxy = f"http://127.0.0.1:{free_port()}"  # Nothing listens there.
 
