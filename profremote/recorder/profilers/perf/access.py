@@ -49,18 +49,19 @@ def check_access(
     if kernel and _refusal(tool, pid=0, kernel=True):
         raise _refused(
             f"This user may not sample the kernel ({level}).",
-            _USE_SUDO + worded(", or drop {--kernel} and {--mode}."),
+            _get_rights() + worded(", or drop {--kernel} and {--mode}."),
         )
     if whole_cpus and not may_sample_cpus(tool):
         raise _refused(
             f"This user may not sample whole CPUs ({level}).",
-            _USE_SUDO + worded(", or name a process of your own, without {--scope cpu}."),
+            _get_rights() + worded(", or name a process of your own, without {--scope cpu}."),
         )
-    for process in processes if os.geteuid() else ():
-        if not whole_cpus and _refusal(tool, process.pid) in (errno.EACCES, errno.EPERM):
+    attaches = not whole_cpus and (os.geteuid() or not may_sample_cpus(tool))
+    for process in processes if attaches else ():
+        if _refusal(tool, process.pid) in (errno.EACCES, errno.EPERM):
             raise _refused(
                 f"This user may not profile {process.name} (pid {process.pid}).",
-                _USE_SUDO + ", or log in as the user that runs it.",
+                _get_rights() + ", or log in as the user that runs it.",
             )
 
 
@@ -72,6 +73,10 @@ def lockable_bytes(processes: int) -> int | None:
     allowance = procfs.kernel_setting("perf_event_mlock_kb", 516) * KB // processes
     # Each buffer has a page of its own besides, and each process has the whole limit.
     return max(KB, (allowance - resource.getpagesize()) * procfs.cpu_count() + limit)
+
+
+def _get_rights() -> str:
+    return _USE_SUDO if os.geteuid() else "Give the container CAP_PERFMON"
 
 
 def _refused(message: str, fix: str) -> ProfremoteError:

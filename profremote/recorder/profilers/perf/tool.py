@@ -60,9 +60,11 @@ class PerfTool(NamedTuple):
     def kernel_symbol_rights(self) -> list[int]:
         """Without these perf leaves the kernel's symbols unread, which is most of its start-up.
 
-        Older ones must keep them: 5.10 would crash.
+        Older ones must keep them: 5.10 would crash. So must a container's, which may attach only
+        to a process that has no capability more than itself.
         """
-        return [procfs.CAP_SYSLOG] if self.release >= (6, 1) else []
+        may_attach = any(map(procfs.has_capability, (procfs.CAP_SYS_PTRACE, procfs.CAP_PERFMON)))
+        return [procfs.CAP_SYSLOG] if self.release >= (6, 1) and may_attach else []
 
 
 def environment() -> dict[str, str]:

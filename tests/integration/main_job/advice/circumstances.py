@@ -25,6 +25,12 @@ def without_ptrace(host):
     return _python_under(host, "confined", "setpriv --bounding-set -sys_ptrace")
 
 
+def in_container(host, *lacking):
+    """The words for a root that lacks CAP_SYS_ADMIN and these, as a container's does."""
+    dropped = ",".join(f"-{name}" for name in ("sys_admin", *lacking))
+    return _python_under(host, "-".join(("root", *lacking)), f"setpriv --bounding-set {dropped}")
+
+
 def as_watcher(host):
     """The words for a user who may see switches, as anyone may with perf_event_paranoid at 1.
     Hosts cannot set that, so it has CAP_PERFMON; and it may lock 64 KB, as on RHEL 8."""

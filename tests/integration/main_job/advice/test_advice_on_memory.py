@@ -11,6 +11,7 @@ from tests.hosts import PLAIN_USER, wait_until
 from tests.integration.main_job.advice.circumstances import (
     AS_ROOT,
     advised,
+    in_container,
     while_held_up,
 )
 from tests.programs import build
@@ -96,3 +97,16 @@ def test_the_code_that_keeps_faulting_is_shown_by_the_advised_report(run, contro
     command = re.search("`profremote (.*?)`", done.findings["frequent_faults"]["fix"])[1]
     shown = controller.profremote(*command.replace("PATH", "profiles/latest").split()).stdout
     assert re.search(r"Hot paths\W+9\d\.\d+% .* main > churn\n", shown)
+
+
+def test_a_container_s_root_gets_a_profile_or_is_told_the_capability_that_it_lacks(
+    db01, start, run
+):
+    bare, launch = in_container(db01, "perfmon", "sys_ptrace"), ("--launch", "grower leak 320")
+    assert_the_leak_is_seen(run(*launch, *MEMORY, *bare, status=None), 320)
+    assert run(*launch, *bare, status=None).summary["samples"]
+
+    others = ("--pid", start("grower leak 900000", user=PLAIN_USER), "--duration", "1s")
+    for words in (others, (*launch, "--kernel"), (*launch, "--scope", "cpu")):
+        assert "Give the container CAP_PERFMON" in run(*words, *bare, status=1).stderr
+        assert run(*words, *in_container(db01), status=None).summary["samples"]
