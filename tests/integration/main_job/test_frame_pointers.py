@@ -17,7 +17,8 @@ OWN_START = ("-nostartfiles", "-fno-builtin", "-Wl,-z,now")
 UPROBES = Path("/sys/bus/event_source/devices/uprobe/type")
 PLACES = {"leaf", "prologue", "memcpy", "plt", "syscall", "vdso", "signal"}
 IN_DOUBT = r"(\?|__restore_rt)"  # perf's unwinders guess, once a handler has returned.
-# With `--pid` and `--event`, the recorder has no events of its own until it goes over.
+# With `--pid` and `--event`, the recorder has no events of its own until it goes over. But it
+# borrows one of perf's for a moment, whenever it changes a period.
 WAITING = r"""
 pid=$(pgrep -x framed)
 events() { find $(pgrep -x profremote | sed 's,.*,/proc/&/fd,') -lname '*perf_event*' | wc -l; }
@@ -25,7 +26,8 @@ ticks() { awk '{print $14 + $15}' /proc/$pid/stat || kill $$; }
 let_run() { end=$(($(ticks) + $1)); until [ $(ticks) -ge $end ]; do sleep 0.1; done; }
 await_frame_pointers() {
     end=$(($(ticks) + 1500))
-    until [ $(events) -gt 0 ] || [ $(ticks) -ge $end ]; do sleep 0.1; done
+    until { [ $(events) -gt 0 ] && sleep 0.1 && [ $(events) -gt 0 ]; } || [ $(ticks) -ge $end ]
+    do sleep 0.1; done
 }
 """
 SWITCHED = "await_frame_pointers; let_run 100"
