@@ -32,7 +32,6 @@ class RoundNotes:
     idle_ns: int = 0
     switches: int = 0
     """These three are the whole host's; see `procfs.host_activity`."""
-    nap_cost_ns: int = 0
 
 
 @dataclass

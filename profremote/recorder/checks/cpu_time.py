@@ -15,7 +15,7 @@ from profremote.profile.model import CPU_CHECK, CPU_TIME, Profile
 from profremote.recorder.checks import advice
 from profremote.recorder.checks.capture import Capture
 from profremote.recorder.journal import Journal
-from profremote.system import naps, procfs
+from profremote.system import procfs
 from profremote.text import plural
 from profremote.units import NS_PER_SECOND, format_duration
 
@@ -48,7 +48,6 @@ class Usage(NamedTuple):
     uncharged_ns: int = 0
     idle_ns: int = 0
     switches: int = 0
-    nap_cost_ns: int = 0
 
     @classmethod
     def of(cls, journal: Journal) -> Usage | None:
@@ -64,20 +63,11 @@ class Usage(NamedTuple):
             sum(notes.uncharged_ns for notes in rounds),
             sum(notes.idle_ns for notes in rounds),
             sum(notes.switches for notes in rounds),
-            min((notes.nap_cost_ns for notes in rounds), default=0),
         )
 
     @property
     def cpu_ns(self) -> int:
         return self.user_ns + self.system_ns
-
-    @property
-    def waking_ns(self) -> int:
-        """The kernel charges a thread from the moment that it is woken, while its CPU is still
-        idle. An emulated CPU takes many times longer over that."""
-        is_emulated = self.nap_cost_ns > naps.EMULATED_NS
-        each_ns = self.nap_cost_ns // 2 if is_emulated else _WAKING_NS_A_SWITCH
-        return min(self.switches * each_ns, self.system_ns, self.idle_ns)
 
     @property
     def slowest_waking_ns(self) -> int:
@@ -174,7 +164,9 @@ class _Allowances(NamedTuple):
         rounding = 2 * procfs.TICK_NS * math.sqrt(usage.rounds)
         chance = math.hypot(3 * math.sqrt(variance), rounding)
         usual = math.hypot(chance, capture.time_tolerance * expected)
-        waking = usage.waking_ns * expected / (usage.cpu_ns or 1)
+        # The kernel charges a thread from the moment that it is woken, while its CPU is still idle.
+        waking_ns = min(usage.switches * _WAKING_NS_A_SWITCH, usage.system_ns, usage.idle_ns)
+        waking = waking_ns * expected / (usage.cpu_ns or 1)
         # A timer goes on while the CPU is stolen or serves interrupts, which the kernel leaves out.
         uncharged = min(usage.uncharged_ns, _MOST_UNCHARGED * expected)
         short, over = (0, untimed) if kind == "system" else (untimed, 0)

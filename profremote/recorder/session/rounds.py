@@ -26,7 +26,7 @@ from profremote.recorder.session.tracking import Tracking
 from profremote.recorder.session.user_commands import UserCommands
 from profremote.recorder.target.accounting import Tracker
 from profremote.recorder.workload.commands import Command, children_cpu_seconds
-from profremote.system import limits, naps, procfs
+from profremote.system import limits, procfs
 from profremote.system.procfs import CpuTime
 from profremote.units import NS_PER_SECOND, format_duration
 
@@ -111,7 +111,7 @@ class Rounds:
             )
             target.refresh()
             notes.user_ns, notes.system_ns = target.cpu_time().minus(cpu_at_start)
-            notes.exact, notes.nap_cost_ns = target.exact, naps.nap_cost_ns()
+            notes.exact = target.exact
             self._observers.each(lambda observer: observer.stop(target))
         finally:
             if limits.spare_disk(self._scratch.path) < 0:

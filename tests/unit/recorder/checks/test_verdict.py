@@ -114,24 +114,11 @@ def test_a_brief_run_on_a_busy_host_stays_good_and_states_its_margin():
     }
 
 
-@pytest.mark.parametrize(
-    ("sampled_ms", "nap_us", "skipped_ms", "expected"),
-    [
-        (27_000, 200, 0, {}),
-        (27_000, 20, 0, {"missing_cpu_time": "degraded"}),
-        (24_000, 200, 0, {"missing_cpu_time": "degraded"}),
-        (24_000, 200, 9000, {"late_timer": "degraded"}),
-    ],
-)
-def test_only_an_emulated_cpu_may_take_long_to_wake(sampled_ms, nap_us, skipped_ms, expected):
-    """Figures of MariaDB on the guest with 12 CPUs."""
-    profile = sampled(sampled_ms, kernel_recorded=True)
-    host = {"idle_ns": 200_000 * MS, "switches": 23_000, "nap_cost_ns": 1000 * nap_us}
-    rounds = [RoundNotes(0, 20_000 * MS, 19_000 * MS, 11_000 * MS, **host)]
-    capture = Capture(profile, skipped_ns=skipped_ms * MS, time_tolerance=0.04)
-    found = judge(capture, Journal("run", "db01", {}, False, rounds=rounds), Options())
-    assert {one.code: one.grade for one in found} == expected
-    assert sum(profile.samples.weights[0]) == (30_000 if skipped_ms else sampled_ms) * MS
+@pytest.mark.parametrize(("skipped_ms", "code"), [(0, "missing_cpu_time"), (9000, "late_timer")])
+def test_times_are_scaled_only_where_skipped_ticks_explain_the_gap(skipped_ms, code):
+    profile = sampled(24_000, kernel_recorded=True)
+    assert grades(profile, 19_000, 11_000, skipped_ns=skipped_ms * MS) == {code: "degraded"}
+    assert sum(profile.samples.weights[0]) == (30_000 if skipped_ms else 24_000) * MS
 
 
 def test_few_samples_go_by_weight():
