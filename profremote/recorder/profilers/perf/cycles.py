@@ -28,7 +28,7 @@ MOST_THREADS = 16
 _LOOK_SECONDS, _REST_SECONDS = 0.25, 5
 _ENOUGH_NS = 5_000_000
 _TRIAL_PERIOD, _TRIAL_SPINS = 4_000_000, 20
-_MOST_TURBO = 3
+_MOST_TURBO, _MOST_OVER_USUAL = 3, 2
 _OWN = EXCLUDE_KERNEL | syscalls.PINNED  # Else any event on the whole CPU would go before it.
 _DATA_HEAD = slice(1024, 1032)
 
@@ -87,6 +87,9 @@ class ClockMeter:
         # A virtual counter of 32 bits may jump when it is stopped and started.
         most = _MOST_TURBO * own / NS_PER_SECOND or math.inf
         sound = [(cycles, ns) for cycles, ns in self._readings if ns and cycles / ns < most]
+        if speeds := [cycles / ns for cycles, ns in sound if ns >= _ENOUGH_NS]:
+            most = _MOST_OVER_USUAL * sorted(speeds)[(len(speeds) - 1) // 2]
+            sound = [(cycles, ns) for cycles, ns in sound if cycles / ns < most]
         counted_ns = sum(ns for _, ns in sound)
         if counted_ns < _ENOUGH_NS:
             return own
