@@ -70,7 +70,7 @@ def assert_split_and_time_are_right(done):
 
 
 @pytest.mark.timeout(1500)
-@pytest.mark.parametrize("cgroup", ["", "service/"], ids=["whole-cpus", "cgroup"])
+@pytest.mark.parametrize("cgroup", ["", "service/"], ids=["no-cgroup", "cgroup"])
 def test_the_main_job_three_times_with_defaults(guest, run, controller, cgroup):
     guest.run(f"pgrep -x mariadbd > /sys/fs/cgroup/{cgroup}cgroup.procs")
     # A look at the sessions costs so much here that 20 s can give too few.
@@ -79,11 +79,21 @@ def test_the_main_job_three_times_with_defaults(guest, run, controller, cgroup):
     for _ in range(3):
         done = run("--target", "mysqld", "--workload", "bench.sh", options=())
         print(*(done.recording.details[key] for key in ("Sampling", "Stacks", "CPU check")))
-        scope = "the target's cgroup" if cgroup else "all CPUs"
+        scope = "the target's cgroup" if cgroup else "the target's threads"
         assert f"; on {scope}" in done.recording.details["Sampling"]
         assert done.whole_stacks >= 97
         assert done.findings.keys() <= ABOUT_SYMBOLS
     assert settings(guest) == before
+
+
+def test_on_whole_cpus_late_ticks_leave_the_times_right(guest, run, controller):
+    controller.write("bench.sh", f"{SYSBENCH} --threads=2 --time=45 run\n")
+    done = run("--target", "mysqld", "--workload", "bench.sh", "--scope", "cpu", status=None)
+    assert "; on all CPUs" in done.recording.details["Sampling"]
+    assert done.whole_stacks >= 97
+    assert done.findings.keys() <= {*ABOUT_SYMBOLS, "late_timer"}
+    counted = done.summary["user_ns"] + done.summary["system_ns"]
+    assert done.summary["total"] == pytest.approx(counted, rel=0.1)
 
 
 def test_a_default_run_is_right_and_estimates_cycles(guest, run, controller):

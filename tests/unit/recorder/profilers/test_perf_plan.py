@@ -1,6 +1,7 @@
 """Rates, buffers and scopes, for hosts of sizes that the tests do not have."""
 
 import itertools
+import os
 import resource
 
 import pytest
@@ -9,11 +10,13 @@ from hypothesis import strategies as st
 
 from profremote.contract.options import Options
 from profremote.recorder.profilers.base import Window
+from profremote.recorder.profilers.perf import cycles
+from profremote.recorder.profilers.perf.events import Event
 from profremote.recorder.profilers.perf.notes import Notes
 from profremote.recorder.profilers.perf.sampling import plan, scope
 from profremote.recorder.profilers.perf.sampling.pace import Counts, Pace, stages_for
 from profremote.recorder.profilers.perf.sampling.sampler import RoundData
-from profremote.system import procfs
+from profremote.system import naps, procfs
 from profremote.units import KB, MB
 
 WORKLOAD = {"workload_cmd": "true"}
@@ -203,3 +206,31 @@ def test_no_perf_gets_more_events_than_its_pipe_can_name(monkeypatch, cpus, thre
     assert taken == (
         [] if threads == 10 else list(range(1, min(threads, 32_000 // cpus // 4 * 4) + 1))
     )
+
+
+@pytest.mark.parametrize(
+    ("cpus", "nap_us", "threads", "flags", "kind"),
+    [
+        (12, 200, 20, {}, "process"),
+        (12, 20, 20, {}, "cpu"),
+        (2, 200, 20, {}, "cpu"),
+        (12, 200, 700, {}, "cpu"),
+        (12, 200, 20, {"scope": "cpu"}, "cpu"),
+        (12, 200, 20, {"mode": "wall"}, "cpu"),
+    ],
+)
+def test_only_many_emulated_cpus_are_passed_over_for_threads(
+    monkeypatch, cpus, nap_us, threads, flags, kind
+):
+    monkeypatch.setattr(procfs, "cpu_count", lambda: cpus)
+    monkeypatch.setattr(naps, "nap_cost_ns", lambda: 1000 * nap_us)
+    in_our_cgroup = [procfs.process(os.getpid())._replace(threads=threads)]
+    clock = Event("cpu-clock:ukI", 10**9)
+    assert scope.choose_scope(options(**flags), clock, in_our_cgroup, True).kind == kind
+
+
+def test_a_counter_that_jumped_does_not_change_the_clock_speed(monkeypatch):
+    monkeypatch.setattr(cycles, "own_speed", lambda: 10**9)
+    meter = cycles.ClockMeter()
+    meter._readings = [(gigahertz * 3e8, 3e8) for gigahertz in (0.9, 2.9, 1.1, 1)]
+    assert meter.speed() == pytest.approx(10**9)

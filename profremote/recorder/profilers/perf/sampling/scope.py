@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from profremote.contract.options import Options
 from profremote.recorder.profilers.perf.events import Event
-from profremote.system import procfs
+from profremote.system import naps, procfs
 from profremote.system.procfs import Process
 
 PROCESS, CPU, CGROUP = "process", "cpu", "cgroup"
@@ -17,6 +17,7 @@ SMALL_HOST_CPUS = 8
 MOST_IDS = 8000
 """Threads times CPUs. In a pipe, perf puts all of an event's ids in one record of 64 KB."""
 _MOST_PROCESSES = 4
+_MOST_THREADS_FOR_CPUS = 64
 _SPARE_DESCRIPTORS = 200
 
 
@@ -71,7 +72,9 @@ def choose_scope(
     checked = event.per_second and event.in_kernel and event.in_user_space
     cgroup = _own_cgroup(processes) if checked and options.measuring.running else ""
     pays = cgroup and (procfs.cpu_count() > SMALL_HOST_CPUS or _others_are_busy(processes))
-    return Scope(CGROUP, cgroup) if pays else Scope(CPU)
+    if pays:
+        return Scope(CGROUP, cgroup)
+    return on_processes(processes) if _cpus_would_mislead(options, event, processes) else Scope(CPU)
 
 
 def on_processes(processes: Sequence[Process]) -> Scope:
@@ -107,6 +110,18 @@ def _busiest_first(pids: Sequence[int]) -> list[int]:
             if text := procfs.read(pid, f"task/{tid}/stat"):
                 ranks[tid] = tid == pids[0], sum(procfs.parse_stat(text).cpu)
     return sorted(ranks, key=ranks.__getitem__, reverse=True)
+
+
+def _cpus_would_mislead(options: Options, event: Event, processes: Sequence[Process]) -> bool:
+    """Where many CPUs share a few real ones, a tick is apt to wait until they fall idle, and so to
+    miss a server. Threads may do for one that runs already and has no great number of them."""
+    is_plain = event.is_clock and not (options.launch or options.measuring.extension)
+    return (
+        is_plain
+        and procfs.cpu_count() > SMALL_HOST_CPUS
+        and 0 < thread_count(processes) <= _MOST_THREADS_FOR_CPUS
+        and naps.nap_cost_ns() > naps.EMULATED_NS
+    )
 
 
 def _others_are_busy(processes: Sequence[Process]) -> bool:
