@@ -203,7 +203,7 @@ class Pace:
             )
         most = min(hard, affordable, self.host_limit)
         if stage in (SLOWING, STEADY) or self._is_slow:
-            is_at_risk = self._is_slow and self._ticking_cpus > SMALL_HOST_CPUS
+            is_at_risk = self._is_slow and self._cpus > SMALL_HOST_CPUS
             cheap = self._cheap_rate or (_WARY_RATE if is_at_risk else math.inf)
             most = min(most, max(cheap, _LOWEST_FOR_COST))
         return max(_halved_to(one.rate, most, current) for one in (stage, *self.stages))
