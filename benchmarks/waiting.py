@@ -75,6 +75,10 @@ def fleet(lab: Lab) -> Iterator[Line]:
     def recipe() -> float:
         return play(BASELINES / "recipe.yml", f"seconds={seconds} destination={lab.new_folder()}")
 
+    def bare_perf() -> float:
+        command = ["sh", BASELINES / "bare_perf.sh", seconds, *(host.name for host in hosts)]
+        return lab.time(command, cwd=lab.folder).seconds - seconds
+
     def our_playbook() -> float:
         what = f"profremote_target=busy profremote_duration={seconds}"
         variables = f"{what} profremote_output={lab.new_folder()}"
@@ -84,11 +88,13 @@ def fleet(lab: Lab) -> Iterator[Line]:
     first = ours()
     ours(release)  # It compiles itself.
     old = interleave(lab.pairs, ours=ours, release=lambda: ours(release))
-    found = interleave(lab.pairs, ours=ours, recipe=recipe, playbook=our_playbook)
+    found = interleave(lab.pairs, bare=bare_perf, ours=ours, recipe=recipe, playbook=our_playbook)
     what = f"Time added for {FLEET_SIZE} hosts and {seconds} s, against a pipelined playbook"
     line = compare(what, found["ours"], found["recipe"], format_duration, at_most=0.2)
     yield line._replace(details=lab.phases(lab.pairs))
     yield compare(f"- against {RELEASE}", *old.values(), format_duration)
+    what = "- ssh and hand-tuned perf in profremote's place"
+    yield compare(what, found["bare"], found["recipe"], format_duration)
     yield bound("- the first run, in which Ansible reads the inventory", first, format_duration)
     failed = max(run.hosts_failed for run in lab.runs[-lab.pairs :])
     yield bound("- the most hosts without a profile in one run", failed, str, at_most=0)

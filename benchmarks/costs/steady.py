@@ -16,6 +16,7 @@ _SETTLING_SECONDS, _COUNTED_SECONDS = 60, 15
 _OURS = ("profremote", "perf", "mariadb")
 _BY_HAND = {
     "`perf record -F 99 -a -g`": "-F 99 -a -g",
+    "the same with profremote's copy of each stack": "-F 99 -a --call-graph=dwarf,32768",
     "the manual recipe": "--pid=$(pgrep -x mariadbd) --call-graph=dwarf -e cycles:u",
 }
 
