@@ -27,11 +27,15 @@ _SPLIT_BIAS = 0.2
 _MOST_UNCHARGED = 0.5
 _WAKING_NS_A_SWITCH = 6000
 _SLOWEST_WAKING_NS_A_SWITCH = 20_000
+_MOST_WAKING_ON_THREADS = 0.1
 _MOST_HARMLESS_FACTOR = 1.1
 _MOST_OVERCOUNTED = 0.8
 _USE_THE_CLOCK = worded("Leave out {--event}; cpu-clock measures time itself.")
 _TRUST_SHARES = "Trust the shares rather than the times. Look for CPU steal on a virtual machine."
 _SLOW_WAKING = "the rest may be the time to wake a CPU after each wait, which no sample can see"
+_OFF_IN_SWITCHES = (
+    "an event on a thread is off during each context switch, and misses very brief threads"
+)
 _LOOK_AT_WAKE_UPS = (
     "The samples show the target's own code. To save the rest, make it wait less often."
 )
@@ -167,6 +171,8 @@ class _Allowances(NamedTuple):
         # The kernel charges a thread from the moment that it is woken, while its CPU is still idle.
         waking_ns = min(usage.switches * _WAKING_NS_A_SWITCH, usage.system_ns, usage.idle_ns)
         waking = waking_ns * expected / (usage.cpu_ns or 1)
+        if capture.per_process:  # Its events also miss the switches, which are the target's work.
+            waking = min(waking, _MOST_WAKING_ON_THREADS * expected)
         # A timer goes on while the CPU is stolen or serves interrupts, which the kernel leaves out.
         uncharged = min(usage.uncharged_ns, _MOST_UNCHARGED * expected)
         short, over = (0, untimed) if kind == "system" else (untimed, 0)
@@ -199,6 +205,8 @@ def _cause(
         return "the kernel dropped samples", "See the finding lost_samples."
     if short_lived:
         return f"{short_lived} were born, and the last moments of each were missed", whole_cpus
+    if capture.per_process and may_be_waking:
+        return _OFF_IN_SWITCHES, whole_cpus
     if capture.per_process:
         return "threads were missed, or ran too briefly to be sampled", whole_cpus
     if "cycles" in recording.event:

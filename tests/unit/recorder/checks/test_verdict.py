@@ -170,6 +170,15 @@ def test_slow_waking_is_named_on_a_host_without_an_idle_cpu_too():
     assert "wait less often" in finding.fix
 
 
+def test_waking_does_not_excuse_the_switches_that_events_on_threads_miss():
+    """Figures of two threads that pass a byte on one CPU, beside an idle one."""
+    usage = cpu_time.Usage(400 * MS, 1600 * MS, 2000 * MS, True, 1, 0, 2000 * MS, 700_000)
+    capture = Capture(sampled(1330, kernel_recorded=True), per_process=True)
+    [finding] = cpu_time.check_cpu_time(capture, usage, Options(scope="process"))
+    assert (finding.grade, "context switch" in finding.message) == ("degraded", True)
+    assert "--scope cpu" in finding.fix
+
+
 def test_an_early_end_degrades_unless_it_was_asked_for():
     assert grades(sampled(900), 900, journal={"ended_by": "stopped"}) == {"ended_early": "good"}
     full = findings(sampled(900), 900, journal={"ended_by": "disk_full"})["ended_early"]
