@@ -18,6 +18,7 @@ def dive(depth):
     return dive(depth - 1) if depth else sum(range(30))
 def climb(depth):
     return climb(depth - 1) if depth else [str(n) for n in range(3)]
+print("warm", flush=True)
 while True:
     dive(150), climb(200), list(map(dive, range(5)))
 """
@@ -29,8 +30,16 @@ for _ in range(3):
     threading.Thread(target=dive, args=(400, service.doze), daemon=True).start()
 dive(400, service.main)
 """
+# A thread that never sleeps would be placed rightly.
+PACKING = """
+import service, time
+print("warm", flush=True)
+while True:
+    service.serve("native"), time.sleep(0.02)
+"""
 RECYCLING = """
 import multiprocessing, service
+print("warm", flush=True)
 multiprocessing.Pool(1, maxtasksperchild=10).map(service.serve, [""] * 10**5, 1)
 """
 
@@ -150,7 +159,7 @@ def test_py_spy_needs_the_right_to_trace(db01, run_on):
 
 def test_perf_shows_the_native_code_that_runs_without_the_gil(start_host, run_on):
     host = start_host(release=11)
-    with serving(host, kind="native") as pid:
+    with serving(host, PACKING) as pid:
         words = ("--pid", pid, *while_it_uses(pid, 1), "--no-native-report")
         unplaced = run_on(host, *words, *ALONE)
         native = run_on(host, *words, *advised(unplaced.findings["python_native_time"]["fix"]))

@@ -147,7 +147,9 @@ class PerfAndPySpy(Perf):
             self._tell(capture, parts, share, total)
         found = profile.verdict.findings
         unnamed = any(one.is_a(of_symbols.RUNTIME_NAMES_MISSING) for one in found)
-        if unnamed and not (cause or native) and any(one.account.exited for one in watches):
+        # A very brief worker is gone before py-spy can watch it at all.
+        came_and_went = any(capture.processes_born or one.account.exited for one in watches)
+        if unnamed and came_and_went and not (cause or native):
             found.append(of_python.SHORT_LIVES())
         return capture
 
