@@ -54,14 +54,14 @@ class Bench:
     def kept(
         self, caption: str, loads: Sequence[Load], alone: Sequence[Load], least: float | None = None
     ) -> Iterator[Line]:
-        """Rates and CPU per query are as at the machine's usual pace."""
+        """The plain rate is judged: sampling slows the pace's work too, so correcting flatters."""
         usual, both = statistics.median(one.pace for one in alone), (loads, alone)
         what = f"sysbench on MariaDB for {self.seconds} s: {caption}, against no profiler"
         shown = "{:,.0f} queries/s".format
-        ours, base = ([one.queries_per_second * usual / one.pace for one in of] for of in both)
-        yield compare(what, ours, base, shown, at_least=least)
         ours, base = ([one.queries_per_second for one in of] for of in both)
-        yield compare("- not corrected for the machine's pace", ours, base, shown)
+        yield compare(what, ours, base, shown, at_least=least)
+        ours, base = ([one.queries_per_second * usual / one.pace for one in of] for of in both)
+        yield compare("- corrected for the machine's pace", ours, base, shown)
         ours, base = (
             [1e6 * one.server_cpu_per_query * one.pace / usual for one in of] for of in both
         )

@@ -68,7 +68,7 @@ def python(lab: Lab) -> Iterator[Line]:
         ("nonblocking", "`py-spy record --nonblocking` in its place", None),
     ):
         what = f"A Python 3.11 service for {seconds} s: {caption}, against no profiler"
-        yield compare(what, rates[name], rates["alone"], shown, at_least=least)
-        yield compare("- not corrected for the machine's pace", raw[name], raw["alone"], shown)
+        yield compare(what, raw[name], raw["alone"], shown, at_least=least)
+        yield compare("- corrected for the machine's pace", rates[name], rates["alone"], shown)
         share = statistics.median(one.profiler_cpu_share for one in found[name])
         yield bound("- the profiler's own CPU", share, "{:.1%} of one".format)
