@@ -111,6 +111,7 @@ def test_waits_on_whole_cpus_end_with_their_threads_and_are_the_target_s_alone(
 
 def test_a_perf_that_was_stopped_is_woken_at_the_end_and_the_loss_is_told(start, run):
     target = ("--pid", start(f"shares {FOR_EVER}"), "--frequency", "4000", *AS_ROOT)
+    target += ("--call-graph", "dwarf")  # With frame pointers, a second's samples fit the buffers.
     stopped = run(*target, "--workload-cmd", "sleep 1; kill -STOP $(pgrep -x perf); sleep 1")
     assert "profiler_failed" not in stopped.findings
     assert stopped.findings["lost_samples"]["grade"] == "degraded"
