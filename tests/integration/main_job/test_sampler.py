@@ -112,13 +112,17 @@ def test_waits_on_whole_cpus_end_with_their_threads_and_are_the_target_s_alone(
 def test_a_perf_that_was_stopped_is_woken_at_the_end_and_the_loss_is_told(start, run):
     target = ("--pid", start(f"shares {FOR_EVER}"), "--frequency", "4000", *AS_ROOT)
     target += ("--call-graph", "dwarf")  # With frame pointers, a second's samples fit the buffers.
-    stopped = run(*target, "--workload-cmd", "sleep 1; kill -STOP $(pgrep -x perf); sleep 1")
+    stop = "sleep 1; kill -STOP $(pgrep -x perf); sleep 1"
+    stopped = run(*target, "--workload-cmd", stop)
     assert "profiler_failed" not in stopped.findings
-    assert stopped.findings["lost_samples"]["grade"] == "degraded"
+    # The kernel tells of a loss only with a later sample, which may not come before perf ends.
+    told = stopped.findings.get("lost_samples") or stopped.findings["missing_cpu_time"]
+    assert (told["grade"], "perf was held up" in told["message"]) == ("degraded", True)
 
-    option, rate = re.search(
-        r"(--frequency) (\d+)", stopped.findings["lost_samples"]["fix"]
-    ).groups()
+    resumed = run(*target, "--workload-cmd", f"{stop}; kill -CONT $(pgrep -x perf); sleep 0.5")
+    lost = resumed.findings["lost_samples"]
+    assert lost["grade"] == "degraded"
+    option, rate = re.search(r"(--frequency) (\d+)", lost["fix"]).groups()
     followed = run(*target, option, rate, "--workload-cmd", "sleep 2")
     assert "lost_samples" not in followed.findings
 
